@@ -1,0 +1,1 @@
+"""Short-memory controllers for systems whose state is hidden."""
