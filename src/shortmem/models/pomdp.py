@@ -19,15 +19,9 @@ from scipy import sparse
 from shortmem.arrays import expand, owners_of
 from shortmem.compiled import Floats, Ints
 from shortmem.errors import InputError, TooLargeError
-from shortmem.interface import START, Column, Interface, check_names, positions
-
-MAX_STATES = 5_000_000
-MAX_ACTIONS = 10_000
-MAX_OBSERVATIONS = 1_000_000
-MAX_ROWS = 20_000_000  # states × actions
-MAX_ENTRIES = 100_000_000  # non-zero entries of one table
-MAX_HORIZON = 1_000_000
-ROUNDING = 1e-3  # how far a distribution's sum may be from 1 before it is an error
+from shortmem.interface import START, Column, Interface, positions
+from shortmem.models.checks import as_belief, as_distributions, as_names, as_numbers, as_stack
+from shortmem.models.limits import MAX_ENTRIES, check_objective, check_sizes
 
 
 class Outcomes(NamedTuple):
@@ -38,15 +32,6 @@ class Outcomes(NamedTuple):
     observations: Ints
     probabilities: Floats
     rewards: Floats
-
-
-class RowSumError(InputError):
-    """A distribution that does not sum to 1. Readers use `table` and `row` to find its line."""
-
-    def __init__(self, message: str, table: str, row: int) -> None:
-        super().__init__(message)
-        self.table = table
-        self.row = row
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -109,21 +94,21 @@ class POMDP:
         """
         if (rewards is None) == (costs is None):
             raise InputError("give either rewards or costs")
-        moves, signals = _stack(transitions, "transitions"), _stack(emissions, "emissions")
+        moves, signals = as_stack(transitions, "transitions"), as_stack(emissions, "emissions")
         n_states = moves.shape[1]
         if n_states == 0 or moves.shape[0] == 0 or moves.shape[0] % n_states:
             raise InputError("transitions must have the shape (actions, states, states)")
         n_actions, n_observations = moves.shape[0] // n_states, signals.shape[1]
         check_sizes(n_states, n_actions, n_observations)
-        state_names = _names(states, n_states, "state")
-        action_names = _names(actions, n_actions, "action")
+        state_names = as_names(states, n_states, "state")
+        action_names = as_names(actions, n_actions, "action")
 
         first = None
         if first_observation is not False and first_observation is not None:
-            first = signals if first_observation is True else _stack(first_observation, "first")
+            first = signals if first_observation is True else as_stack(first_observation, "first")
             if first.shape != (n_states, n_observations):
                 raise InputError("first_observation needs a table of shape (states, observations)")
-            first = _distributions(first, "first observation", state_names)
+            first = as_distributions(first, "first observation", state_names)
         if signals.shape[0] == n_states:
             signals = sparse.vstack([signals] * n_actions, format="csr")
         if signals.shape[0] != moves.shape[0]:
@@ -131,26 +116,23 @@ class POMDP:
                 f"emissions must have the shape ({n_actions}, {n_states}, observations) "
                 f"or ({n_states}, observations)"
             )
-        belief = np.full(n_states, 1 / n_states) if start is None else _numbers(start, "start")
-        if belief.shape != (n_states,):
-            raise InputError(f"start must hold {n_states} probabilities, one for each state")
 
         model = cls(
-            transitions=_distributions(moves, "transition", state_names, action_names),
-            emissions=_distributions(signals, "observation", state_names, action_names),
+            transitions=as_distributions(moves, "transition", state_names, action_names),
+            emissions=as_distributions(signals, "observation", state_names, action_names),
             rewards=np.zeros((n_actions, n_states)),
-            start=_distributions(sparse.csr_array(belief[None]), "start").toarray()[0],
+            start=np.full(n_states, 1 / n_states) if start is None else as_belief(start, n_states),
             discount=float(discount),
             states=state_names,
             actions=action_names,
-            observations=_names(observations, n_observations, "observation"),
+            observations=as_names(observations, n_observations, "observation"),
             first_emissions=first,
             costs=costs is not None,
             horizon=horizon,
             name=name,
         )
-        table = _numbers(costs, "costs") if model.costs else _numbers(rewards, "rewards")
-        return model._with_reward_table(model.sign * table)
+        table = as_numbers(costs, "costs") if model.costs else as_numbers(rewards, "rewards")
+        return model._with_reward_table(model.sign * table + 0.0)  # + 0.0 turns -0.0 into 0.0
 
     def _with_reward_table(self, table: Floats) -> POMDP:
         shape = (self.n_actions, self.n_states, self.n_states, self.n_observations)
@@ -158,17 +140,22 @@ class POMDP:
             raise InputError(
                 f"rewards have the shape {table.shape}; give {shape[:2]}, {shape[:3]} or {shape}"
             )
-        if table.ndim == 2:
-            return replace(self, rewards=np.ascontiguousarray(table))
-        by_row = table.reshape(-1, *table.shape[2:])
-        if table.ndim == 3:
+        return self.with_payoffs(table[self.reward_cells(table.ndim)])
+
+    def reward_cells(self, depth: int) -> tuple[Ints, ...]:
+        """The first 2, 3 or 4 of (action, state, next state, observation), where they can occur."""
+        if depth == 2:
+            return np.divmod(np.arange(self.rewards.size), self.n_states)
+        if depth == 3:
             rows = owners_of(self.transitions.indptr)
-            return self.with_payoffs(by_row[rows, self.transitions.indices])
+            return *np.divmod(rows, self.n_states), self.transitions.indices
         each = self.outcomes()
-        return self.with_payoffs(by_row[each.origins, each.next_states, each.observations])
+        return *np.divmod(each.origins, self.n_states), each.next_states, each.observations
 
     def with_payoffs(self, payoffs: Floats) -> POMDP:
-        """The model with a reward for each entry of `transitions`, or for each of `outcomes()`."""
+        """The model with a reward for each of `reward_cells(depth)`, at any depth."""
+        if len(payoffs) == self.rewards.size:
+            return replace(self, rewards=payoffs.reshape(self.rewards.shape), payoffs=None)
         if len(payoffs) == self.transitions.nnz:
             rows, chances = owners_of(self.transitions.indptr), self.transitions.data
         else:
@@ -331,79 +318,3 @@ class POMDP:
             f"<POMDP {self.name}: {self.n_states} states, {self.n_actions} actions, "
             f"{self.n_observations} observations>"
         )
-
-
-def check_sizes(states: int, actions: int, observations: int) -> None:
-    """Refuse sizes past the limits. Readers call this before they allocate."""
-    for count, limit, what in [
-        (states, MAX_STATES, "states"),
-        (actions, MAX_ACTIONS, "actions"),
-        (observations, MAX_OBSERVATIONS, "observations"),
-        (states * actions, MAX_ROWS, "pairs of a state and an action"),
-    ]:
-        if count < 1:
-            raise InputError(f"a model cannot have {count} {what}")
-        if count > limit:
-            raise TooLargeError(f"{count:,} {what} are more than the limit of {limit:,}")
-
-
-def check_objective(discount: float, horizon: int | None) -> None:
-    if not 0 <= discount <= 1:
-        raise InputError(f"the discount must be between 0 and 1, not {discount}")
-    if horizon is not None and not 1 <= horizon <= MAX_HORIZON:
-        raise InputError(f"the horizon must be between 1 and {MAX_HORIZON:,}, not {horizon}")
-
-
-def _numbers(values: Any, what: str) -> Floats:
-    try:
-        numbers = np.asarray(values, dtype=float)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{what} must be a rectangular array of numbers") from error
-    if not np.isfinite(numbers).all():
-        raise InputError(f"{what} must be finite, but a value is NaN or infinite")
-    return numbers
-
-
-def _stack(table: Any, what: str) -> sparse.csr_array:
-    if isinstance(table, Sequence) and any(sparse.issparse(part) for part in table):
-        if len({np.shape(part) for part in table}) > 1:
-            raise InputError(f"the matrices of {what} differ in shape")
-        table = sparse.vstack([sparse.csr_array(part) for part in table])
-    if not sparse.issparse(table):
-        table = _numbers(table, what)
-        if table.ndim not in (2, 3) or table.size == 0:
-            raise InputError(f"{what} must have 2 or 3 dimensions, not the shape {table.shape}")
-        table = table.reshape(-1, table.shape[-1])
-    return sparse.csr_array(table, dtype=float)
-
-
-def _names(given: Sequence[str] | None, count: int, what: str) -> tuple[str, ...]:
-    names = tuple(map(str, range(count) if given is None else given))
-    if len(names) != count:
-        raise InputError(f"the tables have {count} {what}s, but {len(names)} names were given")
-    if given is not None:
-        check_names(names, what)
-    return names
-
-
-def _distributions(
-    table: sparse.csr_array, what: str, states: Sequence[str] = (), actions: Sequence[str] = ()
-) -> sparse.csr_array:
-    """A copy of `table` whose rows sum to 1."""
-
-    def refuse(row: int, fault: str) -> RowSumError:
-        action = f" for action {actions[row // len(states)]!r}" if actions else ""
-        state = f" in state {states[row % len(states)]!r}" if states else ""
-        return RowSumError(f"the {what} probabilities{action}{state} {fault}", what, row)
-
-    table = table.copy()
-    table.sum_duplicates()
-    table.eliminate_zeros()
-    rows = owners_of(table.indptr)
-    if (bad := np.flatnonzero(~(table.data > 0))).size:
-        raise refuse(int(rows[bad[0]]), f"include {table.data[bad[0]]:g}")
-    sums = np.bincount(rows, table.data, minlength=table.shape[0])
-    if (bad := np.flatnonzero(np.abs(sums - 1) > ROUNDING * (1 + 1e-9))).size:
-        raise refuse(int(bad[0]), f"sum to {sums[bad[0]]:g}, not 1")
-    table.data /= sums[rows]
-    return table
