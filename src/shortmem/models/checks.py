@@ -70,15 +70,17 @@ def as_distributions(
     table = table.copy()
     table.sum_duplicates()
     table.eliminate_zeros()
-    rows = owners_of(table.indptr)
     if (bad := np.flatnonzero(~(table.data > 0))).size:
-        raise refuse(int(rows[bad[0]]), f"include {table.data[bad[0]]:g}")
-    sums = np.bincount(rows, table.data, minlength=table.shape[0])
-    if (bad := np.flatnonzero(np.abs(sums - 1) > ROUNDING * (1 + 1e-9))).size:
+        raise refuse(int(owners_of(table.indptr)[bad[0]]), f"include {table.data[bad[0]]:g}")
+    sums = table @ np.ones(table.shape[1])
+    errors = np.abs(sums - 1)
+    if (bad := np.flatnonzero(errors > ROUNDING * (1 + 1e-9))).size:
         raise refuse(int(bad[0]), f"sum to {sums[bad[0]]:g}, not 1")
-    sums[np.abs(sums - 1) < 1e-15] = 1  # so that saving and loading change no digit
-    parts = (table.data / sums[rows], table.indices.astype(np.int32), table.indptr.astype(np.int32))
-    return sparse.csr_array(parts, shape=table.shape)
+    if errors.max() > 1e-15:  # Below this, rescaling would only disturb the last digits.
+        table.data /= np.repeat(sums, np.diff(table.indptr))
+    table.indices = table.indices.astype(np.int32, copy=False)
+    table.indptr = table.indptr.astype(np.int32, copy=False)
+    return table
 
 
 def as_belief(probabilities: Any, n_states: int) -> Floats:

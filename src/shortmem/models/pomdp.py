@@ -132,7 +132,7 @@ class POMDP:
             name=name,
         )
         table = as_numbers(costs, "costs") if model.costs else as_numbers(rewards, "rewards")
-        return model._with_reward_table(model.sign * table + 0.0)  # + 0.0 turns -0.0 into 0.0
+        return model._with_reward_table(model.sign * table)
 
     def _with_reward_table(self, table: Floats) -> POMDP:
         shape = (self.n_actions, self.n_states, self.n_states, self.n_observations)
@@ -154,6 +154,7 @@ class POMDP:
 
     def with_payoffs(self, payoffs: Floats) -> POMDP:
         """The model with a reward for each of `reward_cells(depth)`, at any depth."""
+        payoffs = as_numbers(payoffs, "rewards") + 0.0  # A cost of 0 must not become -0.0.
         if len(payoffs) == self.rewards.size:
             return replace(self, rewards=payoffs.reshape(self.rewards.shape), payoffs=None)
         if len(payoffs) == self.transitions.nnz:

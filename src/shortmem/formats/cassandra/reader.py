@@ -76,4 +76,5 @@ def _model(tokens: Tokens, name: str) -> POMDP:
 def _with_rewards(model: POMDP, table: Table) -> POMDP:
     """Look rewards up only for the steps that can happen."""
     depth = 4 if table.depends_on(3) else 3 if table.depends_on(2) else 2
-    return model.with_payoffs(model.sign * table.at(model.reward_cells(depth)) + 0.0)
+    cells = np.ravel_multi_index(model.reward_cells(depth) + (0,) * (4 - depth), table.shape)
+    return model.with_payoffs(model.sign * table.at(cells))
