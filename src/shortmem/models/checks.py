@@ -83,10 +83,10 @@ def as_distributions(
     return table
 
 
-def as_belief(probabilities: Any, n_states: int) -> Floats:
-    belief = as_numbers(probabilities, "start")
+def as_belief(probabilities: Any, n_states: int, what: str = "start") -> Floats:
+    belief = as_numbers(probabilities, what)
     if belief.shape != (n_states,):
         raise InputError(
-            f"start must hold {n_states} probabilities, one for each state, not {belief.size}"
+            f"the {what} needs {n_states} probabilities, one for each state, not {belief.size}"
         )
-    return as_distributions(sparse.csr_array(belief[None]), "start").toarray()[0]
+    return as_distributions(sparse.csr_array(belief[None]), what).toarray()[0]
