@@ -5,10 +5,13 @@ do not check indices: their callers validate first.
 """
 
 from collections.abc import Callable
+from threading import Lock
+from time import perf_counter
 from typing import Any, TypeVar
 
 import numpy as np
 from numba import njit
+from numba.core import event
 from numpy.typing import NDArray
 
 Floats = NDArray[np.floating[Any]]
@@ -48,3 +51,35 @@ def inline(function: Function) -> Function:
         no_cfunc_wrapper=True,
         _nrt=False,
     )
+
+
+class _CompilerTime(event.Listener):  # type: ignore[misc]
+    """Adds up the time during which some thread compiles a kernel or loads it from the cache."""
+
+    def __init__(self) -> None:
+        self.seconds = 0.0
+        self._depth = 0
+        self._since = 0.0
+        self._lock = Lock()
+
+    def on_start(self, _: Any) -> None:
+        with self._lock:
+            if self._depth == 0:
+                self._since = perf_counter()
+            self._depth += 1
+
+    def on_end(self, _: Any) -> None:
+        with self._lock:
+            self._depth -= 1
+            if self._depth == 0:
+                self.seconds += perf_counter() - self._since
+
+    def clock(self) -> float:
+        """Seconds of wall time, which stand still while a kernel compiles."""
+        with self._lock:
+            return (self._since if self._depth else perf_counter()) - self.seconds
+
+
+_compiler_time = _CompilerTime()
+event.register("numba:compiler_lock", _compiler_time)
+clock = _compiler_time.clock

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import Any
 
 
 class ShortmemError(Exception):
@@ -27,3 +28,17 @@ def unknown(what: str, name: str, choices: Iterable[str]) -> InputError:
     hint = f"Did you mean {close[0]!r}? " if close else ""
     listed = ", ".join(choices[:20]) + (", …" if len(choices) > 20 else "")
     return InputError(f"unknown {what} {name!r}. {hint}The choices are: {listed or 'none'}.")
+
+
+class SourceError(ShortmemError):
+    """The system that was being run failed. `result` holds what had been learned by then."""
+
+    result: Any = None
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C ended a run early. `result` holds the best policy so far."""
+
+    def __init__(self, result: Any) -> None:
+        super().__init__()
+        self.result = result

@@ -12,6 +12,7 @@ window of N steps at row i is rows i − min(N, ages[i]) to i, and never crosses
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ STEP = 1
 TRUNCATED = 2  # an episode's last step, after which the future still counts
 TERMINATED = 3  # an episode's last step, after which nothing is paid
 
+MAX_AGE = 2**30  # ages stop here, short of overflow and far beyond any window or horizon
 PAD = -1  # fills the slots of a window that lie before the episode's start
 
 
@@ -63,6 +65,14 @@ class Steps:
     def n_episodes(self) -> int:
         return int(np.count_nonzero(self.kinds >= TRUNCATED))
 
+    @cached_property
+    def anchors(self) -> Ints:
+        """Each row's number, except that a row of history, having no window, borrows another's."""
+        stepping = self.kinds != IDLE
+        has_window = stepping | np.roll(stepping, 1)
+        rows = np.where(has_window, np.arange(len(self)), stepping.argmax())
+        return np.maximum.accumulate(rows)
+
     def copy_rows(self, target: Any, origin: Steps, rows: Any) -> None:
         """Copy what windows read from `rows` of `origin` to the rows `target`."""
         self.symbols[target] = origin.symbols[rows]
@@ -76,7 +86,6 @@ class Steps:
         lags = np.arange(length, -1, -1)
         ages = self.ages[rows]
         filled = lags <= ages[:, None]
-        # A row of history has no history of its own. Nothing learns from its window.
         origins = np.maximum(rows[:, None] - lags, 0)
         return Windows(
             symbols=np.where(filled[..., None], self.symbols[origins], np.int32(PAD)),

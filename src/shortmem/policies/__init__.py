@@ -2,5 +2,7 @@
 
 from shortmem.policies.base import Agent, Policy
 from shortmem.policies.controller import Controller
+from shortmem.policies.mixture import Mixture
+from shortmem.policies.window import WindowPolicy
 
-__all__ = ["Agent", "Controller", "Policy"]
+__all__ = ["Agent", "Controller", "Mixture", "Policy", "WindowPolicy"]

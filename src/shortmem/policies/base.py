@@ -12,7 +12,7 @@ from shortmem import storage
 from shortmem.compiled import Ints
 from shortmem.errors import InputError
 from shortmem.interface import Interface
-from shortmem.steps import Steps
+from shortmem.steps import MAX_AGE, Steps
 
 AGENT_ROWS = 256  # steps that an agent takes before it moves its window back to the first row
 
@@ -91,8 +91,7 @@ class Agent:
             kept = self.policy.window + 1
             steps.copy_rows(slice(kept), steps, slice(-kept, None))
             row = self._row = kept - 1
-        # The age stops short of overflow, far beyond any window or horizon.
-        return self._act(row + 1, min(int(steps.ages[row]) + 1, 2**30), observation, action_mask)
+        return self._act(row + 1, min(int(steps.ages[row]) + 1, MAX_AGE), observation, action_mask)
 
     def _act(self, row: int, age: int, observation: Any, action_mask: Any) -> Any:
         steps, interface = self._steps, self.policy.interface

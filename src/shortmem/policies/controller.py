@@ -16,6 +16,8 @@ from shortmem.steps import Steps
 
 NOWHERE = -1
 
+Tables = tuple[Ints, Ints, Ints, Floats, Ints]
+
 
 @dataclass(eq=False, repr=False)
 class Controller(Policy, kind="controller"):
@@ -85,18 +87,18 @@ class Controller(Policy, kind="controller"):
         return 1  # the last choice
 
     def act(self, steps: Steps, rows: Ints, memory: Ints, rng: np.random.Generator) -> Ints:
-        last_choices = np.ascontiguousarray(memory[:, 0])
-        _choose(self.tables, steps.symbols, steps.ages, rows, last_choices, rng.random(len(rows)))
-        memory[:, 0] = last_choices
-        actions = self.actions[last_choices]
+        actions = np.empty(len(rows), np.int32)
+        _choose(
+            self.tables, steps.symbols, steps.ages, rows, memory, rng.random(len(rows)), actions
+        )
         if steps.allowed is not None and not steps.allowed[rows, actions].all():
             raise InputError("the controller chose an action that the action mask forbids")
         return actions
 
     @property
-    def tables(self) -> tuple[Ints, Ints, Floats, Ints]:
+    def tables(self) -> Tables:
         """The argument of `next_choice`."""
-        return self.starts, self.offsets, self.probabilities, self.successors
+        return self.starts, self.offsets, self.actions, self.probabilities, self.successors
 
     def aligned(self, interface: Interface) -> Controller:
         if interface == self.interface:
@@ -123,25 +125,29 @@ class Controller(Policy, kind="controller"):
 
 @inline
 def next_choice(
-    tables: tuple[Ints, Ints, Floats, Ints], last_choice: int, symbol: int, age: int, draw: float
-) -> int:
-    starts, offsets, probabilities, successors = tables
+    tables: Tables, last_choice: int, symbol: int, age: int, draw: float
+) -> tuple[int, int]:
+    """The choice that is drawn at the next node, and its action."""
+    starts, offsets, actions, probabilities, successors = tables
     node = starts[symbol] if age == 0 else successors[last_choice, symbol]
     choice = offsets[node]
     while choice + 1 < offsets[node + 1] and draw >= probabilities[choice]:
         draw -= probabilities[choice]
         choice += 1
-    return choice
+    return choice, actions[choice]
 
 
 @kernel
 def _choose(
-    tables: tuple[Ints, Ints, Floats, Ints],
+    tables: Tables,
     symbols: Ints,
     ages: Ints,
     rows: Ints,
     choices: Ints,
     draws: Floats,
+    actions: Ints,
 ) -> None:
     for lane, row in enumerate(rows):
-        choices[lane] = next_choice(tables, choices[lane], symbols[row, 0], ages[row], draws[lane])
+        choices[lane, 0], actions[lane] = next_choice(
+            tables, choices[lane, 0], symbols[row, 0], ages[row], draws[lane]
+        )

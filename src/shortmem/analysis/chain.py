@@ -1,0 +1,115 @@
+"""The Markov chain of a policy's memory and the hidden state, and its exact value.
+
+Only the pairs that can be reached from the start are built. A discounted value solves
+(I − βP)v = r. Since ‖(I − βP)⁻¹‖∞ = 1/(1 − β), the residual proves how close a solution is, and
+none is returned unless its error is below TOLERANCE · max|r|/(1 − β).
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from shortmem.analysis.memory import Automaton, automaton_of
+from shortmem.arrays import expand
+from shortmem.compiled import Floats, Ints
+from shortmem.errors import TooLargeError
+from shortmem.models import POMDP
+from shortmem.numbering import Numbering
+from shortmem.policies import Policy
+
+MAX_LINKS = 10_000_000
+MAX_SWEPT_LINKS = 5_000_000_000  # links × horizon
+TOLERANCE = 1e-11
+SMALL = 1500  # chains up to this size are factorised at once
+CHUNK = 20_000  # pairs that are expanded at once
+
+
+@dataclass(frozen=True, eq=False)
+class JointChain:
+    automaton: Automaton
+    nodes: Ints  # of the automaton, for each pair
+    states: Ints
+    start: Floats
+    transitions: sparse.csr_array
+    rewards: Floats
+
+    def values(self, discount: float, horizon: int | None = None) -> Floats:
+        """The value of starting in each pair."""
+        if horizon is None:
+            return solve_discounted(self.transitions, self.rewards, discount)
+        if horizon * self.transitions.nnz > MAX_SWEPT_LINKS:
+            raise TooLargeError("the joint chain is too large to follow over the whole horizon")
+        values = np.zeros(len(self.rewards))
+        for _ in range(horizon):
+            values = self.rewards + discount * (self.transitions @ values)
+        return values
+
+
+def joint_chain(model: POMDP, policy: Policy, max_links: int = MAX_LINKS) -> JointChain:
+    """The chain for a policy that numbers actions and observations as the model does."""
+    automaton, pairs = automaton_of(policy), Numbering(2)
+    possible = np.flatnonzero(model.start)
+    which, entries = expand(model.opening.indptr, possible)
+    first_nodes = automaton.first(model.opening.indices[entries])
+    first_pairs = pairs.number(np.column_stack([first_nodes, possible[which]]))
+    first_chances = model.start[possible[which]] * model.opening.data[entries]
+
+    lengths, targets, chances, rewards = [], [], [], []
+    done = links = 0
+    while done < len(pairs):
+        nodes, states = pairs.rows[done : done + CHUNK].astype(np.int64).T
+        origins, choices, actions, probabilities = automaton.choices(nodes)
+        rows = actions.astype(np.int64) * model.n_states + states[origins]
+        links += model.count_outcomes(rows)
+        # Each pair that is waiting will need about as many links as those before it.
+        if links * len(pairs) / (done + len(nodes)) > 2 * max_links or links > max_links:
+            raise TooLargeError(f"the joint chain has more than {max_links:,} links")
+        outcomes = model.outcomes(rows)
+        next_nodes = automaton.after(
+            choices[outcomes.origins], outcomes.observations, outcomes.rewards
+        )
+        targets.append(pairs.number(np.column_stack([next_nodes, outcomes.next_states])))
+        chances.append(probabilities[outcomes.origins] * outcomes.probabilities)
+        lengths.append(np.bincount(origins[outcomes.origins]))
+        rewards.append(np.bincount(origins, probabilities * model.rewards.ravel()[rows]))
+        done += len(nodes)
+
+    offsets = np.concatenate([[0], np.cumsum(np.concatenate(lengths))])
+    parts = (
+        np.concatenate(chances),
+        np.concatenate(targets).astype(np.int32),
+        offsets.astype(np.int32),
+    )
+    transitions = sparse.csr_array(parts, shape=(done, done))
+    start = np.bincount(first_pairs, first_chances, minlength=done)
+    return JointChain(automaton, *pairs.rows.T, start, transitions, np.concatenate(rewards))
+
+
+def solve_discounted(transitions: sparse.csr_array, rewards: Floats, discount: float) -> Floats:
+    """The solution of v = rewards + discount · transitions v."""
+    from scipy.sparse.linalg import bicgstab, splu
+
+    size, scale = len(rewards), np.abs(rewards).max()
+    if scale == 0:
+        return np.zeros(size)
+    system = sparse.eye_array(size, format="csr") - discount * transitions
+    # Rounding alone leaves a residual in proportion to the values.
+    allowed = max(TOLERANCE, 1e-14 / (1 - discount))
+    values = np.zeros(size)
+    for attempt in range(12):
+        residual = rewards / scale - system @ values
+        if (error := np.abs(residual).max()) <= allowed:
+            return values * scale
+        # Krylov methods crawl along long corridors, which factorise with little fill.
+        if size <= SMALL or (attempt >= 3 and (size <= 10 * SMALL or system.nnz <= 4 * size)):
+            values += splu(system.tocsc()).solve(residual)
+            continue
+        with np.errstate(all="ignore"):
+            step = bicgstab(system, residual / error, rtol=0, atol=allowed / error, maxiter=150)[0]
+        if np.abs(residual - error * (system @ step)).max() < error:
+            values += error * step
+        else:  # BiCGSTAB can break down. Plain sweeps cannot, and give it a new start.
+            for _ in range(50):
+                values += rewards / scale - system @ values
+    raise TooLargeError("the joint chain's equations are too large to solve")

@@ -1,0 +1,122 @@
+"""What a policy is worth: exactly where a model allows it, and otherwise by rollouts."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from shortmem.analysis.chain import MAX_LINKS, joint_chain
+from shortmem.compiled import Floats
+from shortmem.errors import InputError, TooLargeError
+from shortmem.models import POMDP
+from shortmem.policies import Mixture, Policy
+from shortmem.sources import BATCH, ModelSource, Source, Stream, meet
+
+NEGLIGIBLE = 1e-6  # rollouts of an endless system stop when the discount has fallen to this
+LONGEST_ROLLOUT = 2_000_000
+FEWEST_EPISODES = 30
+MOST_EPISODES = 100_000
+
+
+@dataclass(frozen=True)
+class Value:
+    """A value with its 95% interval. `episodes` is 0 if it is exact."""
+
+    mean: float
+    low: float
+    high: float
+    episodes: int = 0
+
+    @classmethod
+    def exactly(cls, value: float) -> Value:
+        return cls(value, value, value)
+
+    @classmethod
+    def of_sample(cls, sample: Floats) -> Value:
+        """The mean of independent draws, with Student's interval."""
+        from scipy.special import stdtrit
+
+        mean, count = float(np.mean(sample)), len(sample)
+        radius = float(stdtrit(count - 1, 0.975) * np.std(sample, ddof=1) / math.sqrt(count))
+        return cls(mean, mean - radius, mean + radius, count)
+
+    @property
+    def exact(self) -> bool:
+        return self.episodes == 0
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        return self.low, self.high
+
+    def signed(self, sign: float) -> Value:
+        """The value in the units of a source with that sign."""
+        low, high = sorted(sign * end + 0.0 for end in self.interval)
+        return Value(sign * self.mean + 0.0, low, high, self.episodes)
+
+
+def exact_value(model: POMDP, policy: Policy, max_links: int = MAX_LINKS) -> float:
+    """The expected reward from the start. Raises TooLargeError if the joint chain does not fit."""
+    model.require_finite_value()
+    if isinstance(policy, Mixture):
+        share = max(max_links // len(policy.members), 1000)
+        values = [exact_value(model, member, share) for member in policy.members]
+        return float(policy.probabilities @ values)
+    policy = policy.aligned(model.interface)
+    chain = joint_chain(model.aligned(policy.interface), policy, max_links)
+    return float(chain.start @ chain.values(model.discount, model.horizon))
+
+
+def play(
+    stream: Stream, policy: Policy, episodes: int, count: Callable[[int, int], None] | None = None
+) -> Floats:
+    """The returns of that many whole episodes. `count` is told each batch's steps and episodes."""
+    returns = [np.zeros(0)]
+    while episodes > 0:
+        batch = stream.collect(policy, BATCH, episodes)
+        returns.append(batch.returns)
+        episodes -= len(batch.returns)
+        if count:
+            count(batch.n_steps, len(batch.returns))
+    return np.concatenate(returns)
+
+
+def rollout_value(
+    source: Source, policy: Policy, rng: np.random.Generator, episodes: int | None = None
+) -> Value:
+    """The mean return of fresh episodes: that many, or what the source's allowance of steps buys."""
+    if episodes is not None and episodes < 2:
+        raise InputError("an interval needs at least 2 episodes")
+    source, policy = meet(source, policy)
+    length = None
+    if source.endless:
+        decay = max(-math.log(max(source.discount, NEGLIGIBLE)), 1e-300)
+        length = min(math.ceil(-math.log(NEGLIGIBLE) / decay), LONGEST_ROLLOUT)
+    stream = source.open(rng, policy.window, length)
+    used: list[int] = []
+    returns = play(stream, policy, episodes or FEWEST_EPISODES, lambda steps, _: used.append(steps))
+    if episodes is None:
+        affordable = min(source.evaluation_steps * len(returns) // sum(used), MOST_EPISODES)
+        returns = np.append(returns, play(stream, policy, affordable - len(returns)))
+    value = Value.of_sample(returns)
+    if length is None or source.reward_range is None:
+        return value
+    # The interval also covers whatever was left unpaid when the rollouts stopped.
+    least, most = (
+        bound * source.discount**length * source.lookahead for bound in source.reward_range
+    )
+    return Value(value.mean, value.low + min(least, 0), value.high + max(most, 0), value.episodes)
+
+
+def value_of(
+    source: Source, policy: Policy, rng: np.random.Generator, episodes: int | None = None
+) -> Value:
+    """The value in rewards: exact if the source is a model and that fits, or else by rollouts."""
+    if isinstance(source, ModelSource):
+        try:
+            return Value.exactly(exact_value(source.model, policy))
+        except TooLargeError:
+            pass
+    return rollout_value(source, policy, rng, episodes)

@@ -1,0 +1,91 @@
+"""Arithmetic on eight doubles at a time, for tables with one short row a feature.
+
+Numba does not vectorise a loop over five or so actions, and that loop is most of the work of a
+linear policy. So rows are padded to whole blocks, each one cache line, and kernels add blocks.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, register_model
+
+from shortmem.compiled import Floats
+
+BLOCK = 8
+_VECTOR = ir.VectorType(ir.DoubleType(), BLOCK)
+
+
+def zeros(rows: int, columns: int) -> Floats:
+    """A table whose rows are whole blocks and begin on cache lines."""
+    width = -(-columns // BLOCK) * BLOCK
+    memory = np.zeros(rows * width + BLOCK)
+    skip = -memory.ctypes.data // memory.itemsize % BLOCK
+    return memory[skip : skip + rows * width].reshape(rows, width)
+
+
+def padded(table: Floats, rows: int = 0) -> Floats:
+    """`table` if it is made of whole blocks and has that many rows, or else such a copy."""
+    fits = table.shape[1] % BLOCK == 0 and table.dtype == np.float64 and table.flags.carray
+    if fits and len(table) >= rows:
+        return table
+    rows = len(table) if len(table) >= rows else max(rows, len(table) * 3 // 2)
+    copy = zeros(rows, table.shape[1])
+    copy[: len(table), : table.shape[1]] = table
+    return copy
+
+
+class _Block(types.Type):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__(name="Block")
+
+
+_block = _Block()
+
+
+@register_model(_Block)  # type: ignore[untyped-decorator]
+class _BlockModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, _VECTOR)
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    table = context.make_array(signature.args[0])(context, builder, arguments[0])
+    first = cgutils.get_item_pointer(context, builder, signature.args[0], table, arguments[1:3])
+    return builder.bitcast(first, _VECTOR.as_pointer())
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def zero_block(_: Any) -> Any:
+    return _block(), lambda *_: ir.Constant(_VECTOR, [0.0] * BLOCK)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def load_block(_: Any, table: Any, row: Any, column: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments), align=8)
+
+    return _block(table, types.intp, types.intp), emit
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def store_block(_: Any, table: Any, row: Any, column: Any, block: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        builder.store(arguments[3], _address(context, builder, signature, arguments), align=8)
+
+    return types.void(table, types.intp, types.intp, _block), emit
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def add_scaled(_: Any, total: Any, factor: Any, block: Any) -> Any:
+    """total + factor · block"""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        factors = ir.Constant(_VECTOR, None)
+        for lane in range(BLOCK):
+            factors = builder.insert_element(factors, arguments[1], ir.IntType(32)(lane))
+        return builder.fadd(arguments[0], builder.fmul(factors, arguments[2]))
+
+    return _block(_block, types.float64, _block), emit
