@@ -1,1 +1,70 @@
-"""Short-memory controllers for systems whose state is hidden."""
+"""Short-memory controllers for systems whose state is hidden.
+
+>>> import shortmem
+>>> result = shortmem.learn("tiger", seconds=2)
+>>> agent = result.policy.agent()
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from shortmem.errors import (
+    DivergenceError,
+    InputError,
+    Interrupted,
+    ShortmemError,
+    SourceError,
+    TooLargeError,
+)
+
+if TYPE_CHECKING:
+    from shortmem.commands.evaluate import evaluate
+    from shortmem.commands.info import info
+    from shortmem.commands.learn import learn
+    from shortmem.formats.models import load_model, save_model
+    from shortmem.formats.policies import load_policy
+    from shortmem.models import POMDP
+    from shortmem.policies import Controller, Mixture, WindowPolicy
+
+# These are imported on first use, so that the command line starts at once.
+_MODULES = {
+    "Controller": "policies",
+    "Mixture": "policies",
+    "POMDP": "models",
+    "WindowPolicy": "policies",
+    "evaluate": "commands.evaluate",
+    "info": "commands.info",
+    "learn": "commands.learn",
+    "load_model": "formats.models",
+    "load_policy": "formats.policies",
+    "save_model": "formats.models",
+}
+
+__all__ = [
+    "POMDP",
+    "Controller",
+    "DivergenceError",
+    "InputError",
+    "Interrupted",
+    "Mixture",
+    "ShortmemError",
+    "SourceError",
+    "TooLargeError",
+    "WindowPolicy",
+    "evaluate",
+    "info",
+    "learn",
+    "load_model",
+    "load_policy",
+    "save_model",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'shortmem' has no attribute {name!r}")
+    return getattr(import_module(f"shortmem.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,84 @@
+"""The arguments and flags that several commands share."""
+
+from collections.abc import Callable
+from inspect import Parameter, signature
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from typer import Argument, Option
+
+Command = TypeVar("Command", bound=Callable[..., None])
+
+Source = Annotated[
+    str,
+    Argument(
+        metavar="SOURCE",
+        help="A built-in problem such as tiger or t-maze:length=6, or a .pomdp or .pomdpx file.",
+    ),
+]
+Model = Annotated[
+    str, Argument(metavar="MODEL", help="A built-in model, or a .pomdp or .pomdpx file.")
+]
+Policy = Annotated[
+    str, Argument(metavar="POLICY", help="A saved policy, a controller's JSON file, or 'uniform'.")
+]
+Window = Annotated[
+    int | None,
+    Option(metavar="N", help="Keep the newest observation and the N steps before it."),
+]
+Seconds = Annotated[float | None, Option(metavar="S", help="A budget of wall time.")]
+Discount = Annotated[float | None, Option(metavar="B", help="In place of the source's own.")]
+Horizon = Annotated[
+    int | None,
+    Option(metavar="H", help="Episodes of H actions, undiscounted unless --discount is given."),
+]
+Seed = Annotated[int, Option(metavar="K", help="Fixes every random choice.")]
+Jobs = Annotated[int | None, Option(metavar="K", help="Cores to use.  [default: all]")]
+Out = Annotated[Path | None, Option(metavar="FILE", help="Save the policy here, as .npz.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+
+
+def experience_flags(
+    window: Window = None,
+    features: Annotated[
+        str | None,
+        Option(metavar="F", help="tabular, lags, suffixes, or a sum such as lags:8+suffixes:2."),
+    ] = None,
+    remember_rewards: Annotated[
+        bool, Option("--remember-rewards", help="Keep past rewards in the window too.")
+    ] = False,
+    steps: Annotated[int | None, Option(metavar="K", help="A budget of steps.")] = None,
+    episodes: Annotated[int | None, Option(metavar="K", help="A budget of episodes.")] = None,
+    seconds: Seconds = None,
+    step_size: Annotated[
+        str | None,
+        Option(metavar="RULE", help="rescaled, 1/n, 1/t, a power such as t^-0.7, or a constant."),
+    ] = None,
+    trace: Annotated[float | None, Option(metavar="LAMBDA", help="The λ of λ-returns.")] = None,
+    restart: Annotated[
+        int | None, Option(metavar="K", help="Restart a model that never ends after K steps.")
+    ] = None,
+    one_trajectory: Annotated[
+        bool, Option("--one-trajectory", help="Never restart, as in Kara's paper.")
+    ] = False,
+) -> None:
+    """How values are learned from experience."""
+
+
+def source_flags(discount: Discount = None, horizon: Horizon = None) -> None:
+    """How a source is read."""
+
+
+def with_flags(*groups: Callable[..., None]) -> Callable[[Command], Command]:
+    """Give a command the parameters of each group. It receives them in its `**options`."""
+
+    def extend(command: Any) -> Any:
+        own = signature(command)
+        parameters = [p for p in own.parameters.values() if p.kind != Parameter.VAR_KEYWORD]
+        for group in groups:
+            parameters += signature(group).parameters.values()
+        command.__signature__ = own.replace(parameters=parameters)
+        command.__annotations__ = {p.name: p.annotation for p in parameters}
+        return command
+
+    return extend

@@ -1,0 +1,29 @@
+from functools import partial
+from typing import Annotated, Any
+
+from typer import Option
+
+import shortmem
+from shortmem.cli import flags
+from shortmem.cli.output import run_with_progress
+
+
+def method_flags(
+    method: Annotated[
+        str, Option(metavar="M", help="auto, actor-critic, sarsa or q-learning.")
+    ] = "auto",
+    explore: Annotated[
+        str | None,
+        Option(metavar="POLICY", help="q-learning: the policy that acts.  [default: uniform]"),
+    ] = None,
+    out: flags.Out = None,
+    seed: flags.Seed = 0,
+    jobs: flags.Jobs = None,
+) -> None:
+    """Which learner runs, and how."""
+
+
+@flags.with_flags(method_flags, flags.experience_flags, flags.source_flags)
+def learn(source: flags.Source, as_json: flags.Json = False, **options: Any) -> None:
+    """Learn a policy from experience, and say what it is worth."""
+    run_with_progress("Learning", partial(shortmem.learn, source, **options), as_json)

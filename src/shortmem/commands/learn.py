@@ -1,0 +1,129 @@
+"""`learn`: a policy from experience alone."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from shortmem import specs, storage
+from shortmem.analysis import value_of
+from shortmem.commands.inputs import SOURCE_OPTIONS, count_jobs, open_policy, opened
+from shortmem.commands.result import Result, python_only
+from shortmem.commands.running import Progress, budget_for, stopping_on_interrupt
+from shortmem.errors import Interrupted, SourceError
+from shortmem.learning import METHODS, Budget, Learner, Task
+from shortmem.policies import Policy
+from shortmem.sources import new_generator
+
+CURVE_POINTS = 200
+
+
+@dataclass(kw_only=True)
+class Learned(Result):
+    policy: Policy = python_only()
+    source: str
+    method: str
+    value: float | None = None
+    interval: tuple[float, float] | None = None
+    optimal: tuple[float, float] | None = None
+    window: int
+    steps: int
+    episodes: int
+    learn_seconds: float
+    seed: int
+    out: str | None = None
+
+
+def learn(
+    source: Any,
+    *,
+    method: str | Callable[..., Learner] = "auto",
+    steps: int | None = None,
+    episodes: int | None = None,
+    seconds: float | None = None,
+    discount: float | None = None,
+    horizon: int | None = None,
+    seed: int = 0,
+    jobs: int | None = None,
+    out: storage.FilePath | None = None,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Learned:
+    """Learn a policy within one budget, and value it on experience that did not shape it.
+
+    `options` are the method's, such as `window` and `features`, and the source's. Ctrl-C raises
+    `Interrupted`, whose `result` holds the best policy so far, after saving it to `out`.
+    """
+    options = specs.given(**options)
+    source_options = {key: options.pop(key) for key in SOURCE_OPTIONS if key in options}
+    make = method if callable(method) else specs.look_up("method", method.lower(), METHODS)
+    name = method.lower() if isinstance(method, str) else getattr(method, "__name__", "custom")
+    specs.check_flags(f"--method {name}", make, options)
+    if out is not None:
+        storage.check_writable(out)
+    training_rng, evaluation_rng = new_generator(seed).spawn(2)
+    jobs = count_jobs(jobs)
+
+    # BLAS threads would round differently for each number of jobs.
+    with opened(source, discount, horizon, jobs, **source_options) as system, threadpool_limits(1):
+        if "explore" in options:
+            options["explore"] = open_policy(options["explore"], system)
+        budget = budget_for(system, steps, episodes, seconds)
+        learner = make(Task(system, training_rng, budget, jobs), **options)
+        curve, failure = _train(learner, budget, system.sign, progress)
+        learn_seconds, policy = budget.seconds, learner.policy()
+        result = Learned(
+            policy=policy,
+            source=system.name,
+            method=name,
+            window=policy.window,
+            steps=budget.steps,
+            episodes=budget.episodes,
+            learn_seconds=learn_seconds,
+            seed=seed,
+            details=learner.details(),
+        )
+        try:
+            if failure is None and not budget.stop.is_set():
+                value = value_of(system, policy, evaluation_rng).signed(system.sign)
+                result.value, result.interval = value.mean, value.interval
+        except KeyboardInterrupt:
+            budget.stop.set()
+        except SourceError as error:
+            failure = error
+
+    settings = {budget.unit: budget.limit} | specs.given(discount=discount, horizon=horizon)
+    for key, option in (options | source_options).items():
+        settings[key] = option if isinstance(option, str | int | float) else type(option).__name__
+    policy.notes = result.as_dict() | {"settings": settings, "curve": curve}
+    if out is not None:
+        policy.save(out)
+        result.out = str(out)
+    if failure is not None:
+        failure.result = result
+        raise failure
+    if budget.stop.is_set():
+        raise Interrupted(result)
+    return result
+
+
+def _train(
+    learner: Learner, budget: Budget, sign: float, progress: Progress | None
+) -> tuple[list[tuple[int, float]], SourceError | None]:
+    """Spend the budget. Returns the learning curve, and the source's error if it failed."""
+    curve: list[tuple[int, float]] = []
+    next_point = 0.0
+    with stopping_on_interrupt(budget.stop):
+        while not (budget.spent or learner.finished):
+            try:
+                learner.advance(budget)
+            except SourceError as error:
+                return curve, error
+            value = None if learner.value is None else sign * learner.value
+            if value is not None and budget.fraction >= next_point:
+                curve.append((budget.steps, value))
+                next_point = budget.fraction + 1 / CURVE_POINTS
+            if progress is not None:
+                progress(budget.fraction, value)
+    return curve, None

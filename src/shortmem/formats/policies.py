@@ -1,0 +1,27 @@
+"""Opening a policy file."""
+
+from pathlib import Path
+
+from shortmem import storage
+from shortmem.errors import InputError
+from shortmem.features.custom import FeatureFunction, function_to_load
+from shortmem.policies import Policy
+
+
+def load_policy(path: storage.FilePath, features: FeatureFunction | None = None) -> Policy:
+    """Load a saved `.npz` policy, or a controller's `.json`. Loading never runs code.
+
+    A policy that was learned with a Python function for its features needs that function again.
+    """
+    if Path(path).suffix.lower() == ".json":
+        from shortmem.formats.controller_json import read_controller
+
+        return read_controller(path)
+    token = function_to_load.set(features)
+    try:
+        policy = storage.load(path)
+    finally:
+        function_to_load.reset(token)
+    if not isinstance(policy, Policy):
+        raise InputError(f"{path} is not a policy")
+    return policy

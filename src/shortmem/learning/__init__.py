@@ -1,0 +1,15 @@
+"""One algorithm a file, and the default that chooses among them."""
+
+from collections.abc import Callable
+
+from shortmem.learning.base import Learner, Task
+from shortmem.learning.budget import Budget
+
+# A method is called with a Task and its own options, and returns a Learner.
+METHODS: dict[str, str | Callable[..., Learner]] = {
+    "auto": "shortmem.learning.sarsa:Sarsa",
+    "q-learning": "shortmem.learning.q_learning:QLearning",
+    "sarsa": "shortmem.learning.sarsa:Sarsa",
+}
+
+__all__ = ["METHODS", "Budget", "Learner", "Task"]
