@@ -75,6 +75,10 @@ class Basis(Storable, ABC):
     def encode(self, steps: Steps, rows: Ints, grow: bool = False) -> Features:
         """The features of the windows that end at `rows`. With `grow`, new ones may be added."""
 
+    def encode_batch(self, steps: Steps) -> Features:
+        """The features at every row that a learner reads, growing as needed."""
+        return self.encode(steps, steps.anchors, grow=True)
+
     def snapshot(self) -> Basis:
         """The basis as it is now, unaffected by later growth."""
         return self
@@ -130,12 +134,18 @@ def check_window(window: int) -> None:
         raise TooLargeError(f"a window of {window:,} is more than the limit of {MAX_WINDOW:,}")
 
 
+# Kernels read features through these. They may pass one-hot indices as a single column, so that
+# the compiler can drop the loops over them.
+
+
 @inline
 def count_active(indices: Ints | None, values: Floats | None, row: int) -> int:
     count = 0
     if values is not None:
         count = values.shape[2]
     if indices is not None:
+        if indices.ndim == 1:
+            return 1
         count = indices.shape[1]
         while count > 1 and indices[row, count - 1] == END:
             count -= 1
@@ -146,6 +156,8 @@ def count_active(indices: Ints | None, values: Floats | None, row: int) -> int:
 def feature_index(indices: Ints | None, row: int, k: int) -> int:
     if indices is None:
         return k
+    if indices.ndim == 1:
+        return np.int64(np.uint32(indices[row]))  # type: ignore[return-value]
     return np.int64(np.uint32(indices[row, k]))  # type: ignore[return-value]
 
 

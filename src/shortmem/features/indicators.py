@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -16,15 +17,20 @@ from shortmem.arrays import within
 from shortmem.compiled import Floats, Ints, kernel
 from shortmem.errors import InputError
 from shortmem.features.basis import MAX_WINDOW, Basis, Features, Layout
+from shortmem.features.recent import RecentWindows
 from shortmem.features.trie import (
     CLOCK,
+    FROZEN,
+    GROW,
     NOTHING,
     REWARD,
+    SPROUT,
     TOKEN_BITS,
     Level,
     Trie,
     fill_slots,
     walk_rows,
+    walkers,
 )
 from shortmem.numbering import EMPTY
 from shortmem.steps import Steps
@@ -116,18 +122,35 @@ class Indicators(Basis, kind="indicators"):
         return max(self.window, self.horizon)
 
     def encode(self, steps: Steps, rows: Ints, grow: bool = False) -> Features:
-        return Features(self._walk(steps, rows, len(self.trie.levels) if grow else 0), None)
+        return Features(self._walk(steps, rows, GROW if grow else FROZEN), None)
+
+    def encode_batch(self, steps: Steps) -> Features:
+        if self._recent is None:
+            return super().encode_batch(steps)
+        return Features(
+            self._recent.look_up(steps, lambda rows: self._walk(steps, rows, GROW)), None
+        )
+
+    @cached_property
+    def _recent(self) -> RecentWindows | None:
+        plain = self.one_hot and len(self.column_sizes) == 1 and (self.trie.levels[:, 0] == 0).all()
+        return (
+            RecentWindows.fitting(self.column_sizes[0], self.n_actions, self.window)
+            if plain
+            else None
+        )
 
     def sprout(self, steps: Steps, rows: Ints) -> None:
         """Extend each row's longest known contexts by one level, so frequent ones grow deep."""
-        self._walk(steps, rows, 1)
+        self._walk(steps, rows, SPROUT)
 
     def _walk(self, steps: Steps, rows: Ints, growth: int) -> Ints:
         found = np.empty((len(rows), self.width), np.int32)
         history = (steps.symbols, steps.actions, steps.rewards, steps.ages)
+        space = walkers(min(len(rows) + 1, 128))
         while True:
-            self._size = walk_rows(self.trie, *history, rows, found, self._size, growth)
-            if not growth or self._size < len(self.trie.keys) or self._size >= self._limit:
+            self._size = walk_rows(self.trie, *history, rows, space, found, self._size, growth)
+            if growth == FROZEN or self._size < len(self.trie.keys) or self._size >= self._limit:
                 return found
             keys = np.full(min(2 * self._size, self._limit), -1)
             keys[: self._size] = self.trie.keys

@@ -17,6 +17,8 @@ from shortmem.numbering import EMPTY, GOLDEN_RATIO
 # What a level reads, besides the columns of symbols, which count from 0.
 NOTHING, CLOCK, REWARD = -1, -2, -3
 TOKEN_BITS = 40
+# What a walk adds to each path: nothing, one level, or all that are missing.
+FROZEN, SPROUT, GROW = range(3)
 
 
 class Level(NamedTuple):
@@ -36,29 +38,49 @@ class Trie(NamedTuple):
     horizon: int
 
 
+class Walkers(NamedTuple):
+    """Working space for a group of rows. They take each level together, in one tight loop."""
+
+    rows: Ints
+    ages: Ints
+    ends: Ints  # where each one's next indicator goes in the flattened output
+    nodes: Ints
+    tokens: Ints
+
+
+def walkers(count: int) -> Ints:
+    return np.empty((len(Walkers._fields), count), np.int64)
+
+
 @inline
-def _token(
-    trie: Trie, level: int, symbols: Ints, actions: Ints, rewards: Floats, row: int, age: int
-) -> int:
+def _read_tokens(
+    trie: Trie,
+    level: int,
+    symbols: Ints,
+    actions: Ints,
+    rewards: Floats,
+    group: Walkers,
+    count: int,
+) -> None:
     """0 stands for padding, so real symbols and actions count from 1."""
     reads, lag, action_lag = trie.levels[level, 0], trie.levels[level, 1], trie.levels[level, 2]
-    if lag > age:
-        return 0
-    token = 0
-    if reads >= 0:
-        token = symbols[np.uint64(row - lag), np.uint64(reads)] + 1
-    elif reads == CLOCK:
-        token = min(age, trie.horizon)
-    elif reads == REWARD:
-        known = trie.reward_levels
-        token = 1
-        while token < len(known) and 2 * rewards[row - lag] > known[token - 1] + known[token]:
-            token += 1
-    if action_lag:
-        token *= trie.n_actions + 1
-        if action_lag <= age:
-            token += actions[np.uint64(row - action_lag)] + 1
-    return token
+    rows, ages, _, _, tokens = group
+    radix, known = trie.n_actions + 1 if action_lag else 1, trie.reward_levels
+    for i in range(count):
+        token = 0
+        if lag <= ages[i]:
+            if reads >= 0:
+                token = symbols[np.uint64(rows[i] - lag), np.uint64(reads)] + 1
+            elif reads == CLOCK:
+                token = min(ages[i], trie.horizon)
+            elif reads == REWARD:
+                doubled, token = 2 * rewards[rows[i] - lag], 1
+                while token < len(known) and doubled > known[token - 1] + known[token]:
+                    token += 1
+            token *= radix
+            if 0 < action_lag <= ages[i]:
+                token += actions[np.uint64(rows[i] - action_lag)] + 1
+        tokens[i] = token
 
 
 @inline
@@ -78,42 +100,54 @@ def walk(
     symbols: Ints,
     actions: Ints,
     rewards: Floats,
-    row: int,
-    age: int,
+    ages: Ints,
+    space: Ints,
+    count: int,
     found: Ints,
-    line: int,
+    first_line: int,
+    spacing: int,
     size: int,
     growth: int,
 ) -> int:
-    """Write the row's indicators to `found[line]`, and return the trie's new size.
+    """Find the indicators of the rows `space[0, :count]`, and return the trie's new size.
 
-    Each path may gain `growth` nodes, while `keys` has room.
+    They go to evenly spaced lines of `found`. If `growth` is SPROUT or GROW, unknown contexts are
+    added while `keys` has room.
     """
-    count = 0
+    group = Walkers(space[0], space[1], space[2], space[3], space[4])
+    rows, own_ages, ends, nodes, tokens = group
+    width, output, slots, keys = found.shape[1], found.flat, trie.slots, trie.keys
+    for i in range(count):
+        own_ages[i], ends[i] = ages[np.uint64(rows[i])], (first_line + i * spacing) * width
     for path in range(len(trie.paths)):
-        level, end = np.int64(trie.paths[path, 0]), np.int64(trie.paths[path, 1])
-        node = trie.paths[path, 2] + _token(trie, level, symbols, actions, rewards, row, age)
-        added = 0
-        while level + 1 < end and trie.levels[level, 1] <= age:
-            token = _token(trie, level + 1, symbols, actions, rewards, row, age)
-            key = node << TOKEN_BITS | token
-            slot = _slot(trie.slots, trie.keys, key)
-            if trie.slots[slot] == EMPTY:
-                if added == growth or size == len(trie.keys):
-                    break
-                trie.slots[slot], trie.keys[size] = size, key
-                size += 1
-                added += 1
-            if trie.levels[level, 3]:
-                found[np.uint64(line), np.uint64(count)] = node
-                count += 1
-            node = np.int64(trie.slots[slot])
-            level += 1
-        found[np.uint64(line), np.uint64(count)] = node
-        count += 1
-    while count < found.shape[1]:
-        found[line, count] = END
-        count += 1
+        first, end, root = trie.paths[path, 0], trie.paths[path, 1], trie.paths[path, 2]
+        _read_tokens(trie, first, symbols, actions, rewards, group, count)
+        for i in range(count):
+            output[np.uint64(ends[i])] = nodes[i] = root + tokens[i]
+            ends[i] += 1
+        for level in range(first + 1, end):
+            _read_tokens(trie, level, symbols, actions, rewards, group, count)
+            last_lag, keep_last, walking = trie.levels[level - 1, 1], trie.levels[level - 1, 3], 0
+            for i in range(count):
+                if nodes[i] == END or last_lag > own_ages[i]:
+                    continue
+                key = nodes[i] << TOKEN_BITS | tokens[i]
+                slot = _slot(slots, keys, key)
+                child = nodes[i] = slots[slot]
+                if child == EMPTY:
+                    if growth == FROZEN or size == len(keys):
+                        continue
+                    child = slots[slot] = size
+                    keys[size], nodes[i] = key, END if growth == SPROUT else size
+                    size += 1
+                ends[i] += keep_last
+                output[np.uint64(ends[i] - 1)] = child
+                walking += 1
+            if not walking:
+                break
+    for i in range(count):
+        for unused in range(ends[i], (first_line + i * spacing + 1) * width):
+            output[np.uint64(unused)] = END
     return size
 
 
@@ -125,14 +159,18 @@ def walk_rows(
     rewards: Floats,
     ages: Ints,
     rows: Ints,
+    space: Ints,
     found: Ints,
     size: int,
     growth: int,
 ) -> int:
-    for line in range(len(rows)):
-        row = rows[line]
-        age = ages[np.uint64(row)]
-        size = walk(trie, symbols, actions, rewards, row, age, found, line, size, growth)
+    for first in range(0, len(rows), space.shape[1]):
+        count = min(space.shape[1], len(rows) - first)
+        for i in range(count):
+            space[0, i] = rows[first + i]
+        size = walk(
+            trie, symbols, actions, rewards, ages, space, count, found, first, 1, size, growth
+        )
     return size
 
 

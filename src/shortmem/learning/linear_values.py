@@ -82,8 +82,11 @@ class LinearValues:
         actions = batch.actions if by_action else np.zeros_like(batch.actions)
         allowed = batch.allowed if by_action else None
         scores = blocks.zeros(1, self.settings.n_actions)
+        indices, values = features
+        if indices is not None and indices.shape[1] == 1:
+            indices = indices[:, 0]
         self.totals = _sweep(
-            *features, actions, batch.rewards, batch.kinds, allowed,
+            indices, values, actions, batch.rewards, batch.kinds, allowed,
             self.weights, self.visits, self.settings, self.totals, scores,
         )  # fmt: skip
         if self._last is None or 2 * len(batch) > len(self._last[0]):
@@ -170,11 +173,15 @@ def _sweep(
             continue
         future = 0.0
         if kinds[row] != TERMINATED:
-            score(indices, values, row + 1, weights, scores)
+            table, line = scores, 0
+            if values is None and count_active(indices, values, row + 1) == 1:
+                table, line = weights, feature_index(indices, row + 1, 0)
+            else:
+                score(indices, values, row + 1, weights, scores)
             future = -np.inf
             for action in range(n_actions):
                 if allowed is None or allowed[row + 1, action]:
-                    future = future if future > scores[0, action] else scores[0, action]
+                    future = future if future > table[line, action] else table[line, action]
             if trace > 0 and kinds[row + 1] != IDLE:
                 future += trace * (target - future)
         target = rewards[row] + discount * future

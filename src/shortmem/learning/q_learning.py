@@ -40,7 +40,7 @@ class QLearning(Learner):
 
     def advance(self, budget: Budget) -> None:
         batch = budget.collect(self.stream, self.behaviour, batch_size(self.basis))
-        features = self.basis.encode(batch, batch.anchors, grow=True)
+        features = self.basis.encode_batch(batch)
         self.values.update(batch, features)
         self.value = self.values.best_at(features, int(batch.anchors[0]))
 

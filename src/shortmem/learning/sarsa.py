@@ -34,7 +34,7 @@ class Sarsa(Learner):
             self.interface, self.basis, self.values.weights, exploration=exploration
         )
         batch = budget.collect(self.stream, behaviour, BATCH)
-        self.values.update(batch, self.basis.encode(batch, batch.anchors, grow=True))
+        self.values.update(batch, self.basis.encode_batch(batch))
         self.watch(batch)
 
     def policy(self) -> WindowPolicy:

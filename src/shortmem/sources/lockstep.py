@@ -95,8 +95,8 @@ class LockstepStream(Stream):
 
         self._returns = self._returns[:lanes]
         if self.length != UNLIMITED:
-            paid = batch.rewards.reshape(lanes, -1)[:, shape.history : -1]
-            self._returns += paid @ self._discounts(shape.length)
+            discounts = _discounts(shape, self._age, self.source.discount)
+            self._returns += batch.rewards.reshape(lanes, -1) @ discounts
         self._age = 0 if ending else self._age + shape.length
         if ending:
             batch.returns = self._returns
@@ -105,9 +105,6 @@ class LockstepStream(Stream):
             self._recent = Steps.blank(self.source.interface, len(kept))
             self._recent.copy_rows(slice(None), batch, kept)
         return batch
-
-    def _discounts(self, count: int) -> Floats:
-        return self.source.discount ** np.arange(self._age, self._age + count)
 
     @staticmethod
     def _last_windows(shape: Rectangle, step: int, history: int) -> Ints:
@@ -123,3 +120,9 @@ def _frame(shape: Rectangle, age: int, last_kind: int) -> tuple[Ints, Ints, Ints
     kinds[-2] = last_kind
     anchors = shape.rows(0)[:, None] + np.maximum(np.arange(shape.stride) - shape.history, 0)
     return np.tile(ages, shape.lanes), np.tile(kinds, shape.lanes), anchors.ravel()
+
+
+@lru_cache(maxsize=16)
+def _discounts(shape: Rectangle, age: int, discount: float) -> Floats:
+    """The weight of each of a lane's rows in its return."""
+    return np.pad(discount ** np.arange(age, age + shape.length), (shape.history, 1))

@@ -9,39 +9,28 @@ import numpy as np
 from scipy import sparse
 
 from shortmem import blocks
-from shortmem.compiled import Floats, Ints, inline, kernel
+from shortmem.arrays import owners_of
+from shortmem.compiled import Floats, Ints
 from shortmem.features import Indicators
-from shortmem.features.basis import score
-from shortmem.features.trie import Trie, walk
+from shortmem.features.trie import walkers
 from shortmem.interface import Interface
 from shortmem.models import POMDP
 from shortmem.policies import Controller, Policy, WindowPolicy
-from shortmem.policies.controller import Tables, next_choice
-from shortmem.policies.window import Rule, choose
-from shortmem.sources.alias import BITS, AliasTable, draw, random_bits
+from shortmem.sources import rollouts
+from shortmem.sources.alias import AliasTable, random_bits
 from shortmem.sources.base import Source
-from shortmem.sources.lockstep import INTERLEAVED, LockstepStream, Rectangle
+from shortmem.sources.lockstep import LockstepStream, Rectangle
+from shortmem.sources.rollouts import Simulation
 from shortmem.steps import Steps
 
-# What a step's reward depends on.
-BY_STATE, BY_NEXT_STATE, BY_OBSERVATION = range(3)
+MAX_JOINT_OUTCOMES = 100_000  # up to here, one draw settles both the state and the observation
 
 
 class Dynamics(NamedTuple):
-    transitions: AliasTable
-    emissions: AliasTable
-    payoffs: Floats
-    payoff_offsets: Ints
-    payoff_kind: int
-    n_states: int
-
-
-class Record(NamedTuple):
-    """The arrays of a batch that a step writes."""
-
-    symbols: Ints
-    actions: Ints
+    moves: AliasTable  # draws the next state, the position of the reward and, if joint, the symbol
+    emissions: AliasTable | None  # draws the symbol if `moves` does not
     rewards: Floats
+    n_states: int
 
 
 class ModelSource(Source):
@@ -60,20 +49,23 @@ class ModelSource(Source):
     @cached_property
     def dynamics(self) -> Dynamics:
         model = self.model
-        by_observation = model.pays_by_observation
-        payoffs, kind = (
-            (model.rewards.ravel(), BY_STATE)
-            if model.payoffs is None
-            else (model.payoffs, BY_OBSERVATION if by_observation else BY_NEXT_STATE)
-        )
-        return Dynamics(
-            transitions=AliasTable.of(model.transitions),
-            emissions=AliasTable.of(model.emissions),
-            payoffs=np.array(payoffs, float),
-            payoff_offsets=model.outcome_offsets if by_observation else np.zeros(0, np.int64),
-            payoff_kind=kind,
-            n_states=model.n_states,
-        )
+        table, outcomes = model.transitions, model.outcome_offsets[-1]
+        if model.pays_by_observation or outcomes <= max(MAX_JOINT_OUTCOMES, 2 * table.nnz):
+            _, states, symbols, chances, paid = model.outcomes()
+            offsets, emissions = model.outcome_offsets[table.indptr], None
+        else:
+            offsets, states, symbols, chances = (
+                table.indptr,
+                table.indices,
+                table.indices,
+                table.data,
+            )
+            by_state = model.rewards.ravel()[owners_of(offsets)]
+            paid = by_state if model.payoffs is None else model.payoffs
+            emissions = AliasTable.of(model.emissions)
+        rewards, positions = np.unique(paid, return_inverse=True)
+        moves = AliasTable.labelled(offsets, chances, states, positions, symbols)
+        return Dynamics(moves, emissions, rewards, model.n_states)
 
     @cached_property
     def beginning(self) -> tuple[AliasTable, AliasTable]:
@@ -97,7 +89,7 @@ class ModelSource(Source):
         return ModelSource(self.model.with_objective(discount, horizon))
 
     def possible_rewards(self) -> Floats:
-        return np.unique(self.dynamics.payoffs)
+        return self.dynamics.rewards
 
     def describe(self) -> dict[str, Any]:
         model = self.model
@@ -120,153 +112,41 @@ class ModelStream(LockstepStream):
     def begin(self, steps: Steps, rows: Ints) -> None:
         self.states = np.empty(len(rows), np.uint32)
         bits = random_bits(self.rng, 2 * len(rows))
-        _begin(*self.source.beginning, self.states, steps.symbols, rows, bits)
+        rollouts.begin(*self.source.beginning, self.states, steps.symbols, rows, bits)
 
     def advance(self, steps: Steps, rows: Ints) -> None:
-        record = Record(steps.symbols, steps.actions, steps.rewards)
         bits = random_bits(self.rng, 2 * len(rows))
-        _advance(self.source.dynamics, self.states, record, rows, bits)
+        rollouts.advance(self._simulation(steps), rows, bits)
 
     def run(self, policy: Policy, steps: Steps, shape: Rectangle, memory: Ints) -> None:
-        def rollout() -> tuple[Dynamics, Ints, Record, Ints, Rectangle, Ints]:
-            record = Record(steps.symbols, steps.actions, steps.rewards)
-            bits = random_bits(self.rng, 3 * shape.lanes * shape.length)
-            return self.source.dynamics, self.states, record, steps.ages, shape, bits
+        def rollout() -> tuple[Simulation, Ints, Rectangle, Ints]:
+            draws = 2 if self.source.dynamics.emissions is None else 3
+            bits = random_bits(self.rng, draws * shape.lanes * shape.length)
+            return self._simulation(steps), steps.ages, shape, bits
 
         if isinstance(policy, Controller):
-            _run_controller(*rollout(), policy.tables, memory)
+            rollouts.run_controller(*rollout(), policy.tables, memory)
         elif isinstance(policy, WindowPolicy) and policy.exploration == 1:
-            _run_uniform(*rollout(), policy.interface.n_actions)
+            rollouts.run_uniform(*rollout(), policy.interface.n_actions)
         elif isinstance(policy, WindowPolicy) and isinstance(policy.basis, Indicators):
-            basis = policy.basis
+            basis, lanes = policy.basis, min(shape.lanes, rollouts.GROUP)
             found = steps.indicators = np.empty((len(steps), basis.width), np.int32)
-            scores = blocks.zeros(INTERLEAVED, policy.weights.shape[1])
-            _run_linear(*rollout(), basis.trie, policy.weights, policy.compiled_rule, found, scores)
+            scores = blocks.zeros(lanes, policy.weights.shape[1])
+            rule = policy.compiled_rule
+            rollouts.run_linear(
+                *rollout(),
+                steps.symbols,
+                basis.trie,
+                policy.weights,
+                rule,
+                found,
+                scores,
+                walkers(lanes),
+            )
         else:
             super().run(policy, steps, shape, memory)
 
-
-@kernel
-def _begin(
-    start: AliasTable, opening: AliasTable, states: Ints, symbols: Ints, rows: Ints, bits: Ints
-) -> None:
-    for lane, row in enumerate(rows):
-        states[lane] = start.columns[draw(start, 0, bits[2 * lane])]
-        symbols[row, 0] = opening.columns[draw(opening, states[lane], bits[2 * lane + 1])]
-
-
-@inline
-def _step(
-    model: Dynamics,
-    states: Ints,
-    lane: int,
-    record: Record,
-    row: int,
-    action: int,
-    bits: Ints,
-    used: int,
-) -> None:
-    """Take one step in one lane, with the two random integers from `bits[used]` on."""
-    origin = action * model.n_states + states[np.uint64(lane)]
-    move = draw(model.transitions, origin, bits[np.uint64(used)])
-    state = model.transitions.columns[move]
-    arrival = action * model.n_states + state
-    signal = draw(model.emissions, arrival, bits[np.uint64(used + 1)])
-    payoff = origin if model.payoff_kind == BY_STATE else np.int64(move)
-    if model.payoff_kind == BY_OBSERVATION:
-        payoff = model.payoff_offsets[move] + signal - model.emissions.offsets[arrival]
-    states[np.uint64(lane)] = state
-    record.actions[np.uint64(row)] = action
-    record.rewards[np.uint64(row)] = model.payoffs[np.uint64(payoff)]
-    record.symbols[np.uint64(row + 1), 0] = model.emissions.columns[signal]
-
-
-@kernel
-def _advance(model: Dynamics, states: Ints, record: Record, rows: Ints, bits: Ints) -> None:
-    for lane, row in enumerate(rows):
-        _step(model, states, lane, record, row, record.actions[row], bits, 2 * lane)
-
-
-# The rollouts take a few lanes at a time through the whole batch. Their steps are independent, so
-# the processor overlaps them, and their rows stay in its nearest cache.
-
-
-@inline
-def _row(shape: Rectangle, lane: int, step: int) -> int:
-    return lane * (shape.history + shape.length + 1) + shape.history + step
-
-
-@kernel
-def _run_uniform(
-    model: Dynamics,
-    states: Ints,
-    record: Record,
-    ages: Ints,
-    shape: Rectangle,
-    bits: Ints,
-    n_actions: int,
-) -> None:
-    used = 0
-    for group in range(0, shape.lanes, INTERLEAVED):
-        for step in range(shape.length):
-            for lane in range(group, min(group + INTERLEAVED, shape.lanes)):
-                action = bits[np.uint64(used)] * n_actions >> BITS
-                _step(model, states, lane, record, _row(shape, lane, step), action, bits, used + 1)
-                used += 3
-
-
-@kernel
-def _run_controller(
-    model: Dynamics,
-    states: Ints,
-    record: Record,
-    ages: Ints,
-    shape: Rectangle,
-    bits: Ints,
-    controller: Tables,
-    choices: Ints,
-) -> None:
-    used = 0
-    for group in range(0, shape.lanes, INTERLEAVED):
-        for step in range(shape.length):
-            for lane in range(group, min(group + INTERLEAVED, shape.lanes)):
-                row = _row(shape, lane, step)
-                symbol, chance = record.symbols[row, 0], bits[used] / 2.0**BITS
-                choices[lane, 0], action = next_choice(
-                    controller, choices[lane, 0], symbol, ages[row], chance
-                )
-                _step(model, states, lane, record, row, action, bits, used + 1)
-                used += 3
-
-
-@kernel
-def _run_linear(
-    model: Dynamics,
-    states: Ints,
-    record: Record,
-    ages: Ints,
-    shape: Rectangle,
-    bits: Ints,
-    trie: Trie,
-    weights: Floats,
-    rule: Rule,
-    found: Ints,
-    scores: Floats,
-) -> None:
-    used = 0
-    symbols, actions, rewards = record
-    for group in range(0, shape.lanes, INTERLEAVED):
-        lanes = range(group, min(group + INTERLEAVED, shape.lanes))
-        for step in range(shape.length + 1):
-            for lane in lanes:
-                row = _row(shape, lane, step)
-                walk(trie, symbols, actions, rewards, row, ages[np.uint64(row)], found, row, 0, 0)
-            if step == shape.length:
-                break
-            for lane in lanes:
-                score(found, None, _row(shape, lane, step), weights, scores[lane - group :])
-            for lane in lanes:
-                chance = bits[np.uint64(used)] / 2.0**BITS
-                action = choose(scores[lane - group :], trie.n_actions, rule, chance)
-                _step(model, states, lane, record, _row(shape, lane, step), action, bits, used + 1)
-                used += 3
+    def _simulation(self, steps: Steps) -> Simulation:
+        return Simulation(
+            *self.source.dynamics, self.states, steps.symbols.ravel(), steps.actions, steps.rewards
+        )
