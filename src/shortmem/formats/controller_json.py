@@ -10,27 +10,60 @@ observation.
 """
 
 import json
-import re
 from collections.abc import Iterable, Sequence
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from shortmem.compiled import Ints
+from shortmem.compiled import Floats, Ints
 from shortmem.errors import InputError, unknown
-from shortmem.formats.files import located, read_bytes
+from shortmem.formats.files import located, read_bytes, to_count
 from shortmem.interface import START, Column, Interface, check_names
 from shortmem.models.checks import ROUNDING
-from shortmem.models.limits import MAX_ACTIONS, check_entries
+from shortmem.models.limits import check_entries
 from shortmem.policies.controller import NOWHERE, Controller
 from shortmem.storage import FilePath, replacing
 
-NUMBER = re.compile("0|[1-9][0-9]{0,8}")
-
 _dumps = partial(json.dumps, ensure_ascii=False)
+
+
+@dataclass(frozen=True)
+class NamedInterface(Interface, kind="named-interface"):
+    """The JSON does not say how its model orders names, so an agent takes and returns names.
+
+    Where names are numbers, as in a model that has only counts, integers serve too.
+    """
+
+    accepts_others: bool = False  # whether `otherwise` covers names that are never mentioned
+
+    def encode(self, observation: Any, symbols: Ints, readings: Floats) -> None:
+        column = self.columns[0]
+        if observation is None:
+            symbols[0] = column.symbol(START)
+            return
+        if not isinstance(observation, str) and self._worded:
+            raise InputError(
+                f"a controller read from JSON takes observations by name, such as "
+                f"{self._worded[0]!r}, not {observation!r}"
+            )
+        try:
+            symbols[0] = column.symbol(str(observation))
+        except InputError:
+            if not self.accepts_others:
+                raise
+            symbols[0] = len(column.labels)
+
+    def decode(self, action: int) -> Any:
+        name = self.actions[action]
+        return name if (number := to_count(name)) is None else number
+
+    @cached_property
+    def _worded(self) -> list[str]:
+        return [name for name in self.columns[0].labels if name != START and not name.isdecimal()]
 
 
 class _Links(NamedTuple):
@@ -111,16 +144,15 @@ def _controller(document: Any) -> Controller:
 
     choices = [choice for node in nodes for choice in node]
     links = [start, *(choice.links for choice in choices)]
-    actions = _numbered((choice.action for choice in choices), fill_gaps=True)
-    symbols = _numbered(
-        (label for link in links for label in link.listed if label != START),
-        fill_gaps=all(link.otherwise != NOWHERE for link in links),
-    )
+    actions = _numbered(choice.action for choice in choices)
+    symbols = _numbered(label for link in links for label in link.listed if label != START)
     if START in start.listed or not start.listed:
         symbols[START] = len(symbols)
     targets = _table(links, symbols)
+    accepts_others = bool((targets[:, -1] != NOWHERE).all())
+    column = Column("observation", tuple(symbols))
     return Controller(
-        Interface(tuple(actions), (Column("observation", tuple(symbols)),)),
+        NamedInterface(tuple(actions), (column,), accepts_others=accepts_others),
         starts=targets[0],
         offsets=np.cumsum([0, *map(len, nodes)]),
         actions=np.array([actions[choice.action] for choice in choices]),
@@ -129,14 +161,8 @@ def _controller(document: Any) -> Controller:
     )
 
 
-def _numbered(mentions: Iterable[str], fill_gaps: bool) -> dict[str, int]:
-    """Number names as they appear. Names that are all numbers keep them, to serve as indices."""
-    names = list(dict.fromkeys(mentions))
-    if names and all(map(NUMBER.fullmatch, names)):
-        names.sort(key=int)
-        if fill_gaps and int(names[-1]) < MAX_ACTIONS:
-            names = list(map(str, range(int(names[-1]) + 1)))
-    return {name: position for position, name in enumerate(names)}
+def _numbered(mentions: Iterable[str]) -> dict[str, int]:
+    return {name: position for position, name in enumerate(dict.fromkeys(mentions))}
 
 
 def _table(links: Sequence[_Links], symbols: dict[str, int]) -> Ints:

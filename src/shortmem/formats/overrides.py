@@ -68,7 +68,7 @@ class Table:
         live = [(axes, rules[self._values[rules] != 0]) for axes, _, rules in self._groups]
         if self._worth_painting(sum(len(rules) * self._spread(axes) for axes, rules in live)):
             winners = self._painted()
-            cells = np.flatnonzero((self._values != 0)[winners])
+            cells: Ints = np.flatnonzero((self._values != 0)[winners])
             values = self._values[winners[cells]]
         else:
             cells = self._candidates(live)

@@ -9,7 +9,7 @@ from scipy import sparse
 from shortmem.arrays import owners_of
 from shortmem.compiled import Floats
 from shortmem.errors import InputError
-from shortmem.interface import check_names
+from shortmem.interface import START, check_names
 from shortmem.models.limits import check_entries
 
 ROUNDING = 1e-3  # how far a distribution's sum may be from 1 before it is an error
@@ -34,16 +34,22 @@ def as_numbers(values: Any, what: str) -> Floats:
     return numbers
 
 
-def as_stack(table: Any, what: str) -> sparse.csr_array:
+def as_stack(table: Any, what: str, height: int | None = None) -> sparse.csr_array:
+    """One matrix above another. Each must have `height` rows, or by default be square."""
+    shape: tuple[int, ...] = ()
     if isinstance(table, Sequence) and any(sparse.issparse(part) for part in table):
         if len({np.shape(part) for part in table}) > 1:
             raise InputError(f"the matrices of {what} differ in shape")
+        shape = (len(table), *np.shape(table[0]))
         table = sparse.vstack([sparse.csr_array(part) for part in table])
     if not sparse.issparse(table):
         table = as_numbers(table, what)
         if table.ndim not in (2, 3) or table.size == 0:
             raise InputError(f"{what} must have 2 or 3 dimensions, not the shape {table.shape}")
-        table = table.reshape(-1, table.shape[-1])
+        shape, table = table.shape, table.reshape(-1, table.shape[-1])
+    if table.ndim != 2 or (len(shape) == 3 and shape[1] != (height or shape[2])):
+        last = "states" if height is None else "observations"
+        raise InputError(f"{what} must have the shape (actions, states, {last})")
     return sparse.csr_array(table, dtype=float)
 
 
@@ -53,6 +59,8 @@ def as_names(given: Sequence[str] | None, count: int, what: str) -> tuple[str, .
         raise InputError(f"the tables have {count} {what}s, but {len(names)} names were given")
     if given is not None:
         check_names(names, what)
+        if what == "observation" and START in names:
+            raise InputError(f"the observation name {START} is reserved for an episode's start")
     return names
 
 

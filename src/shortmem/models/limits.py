@@ -27,8 +27,10 @@ def check_sizes(states: int, actions: int, observations: int) -> None:
 def check_objective(discount: float, horizon: int | None) -> None:
     if not 0 <= discount <= 1:
         raise InputError(f"the discount must be between 0 and 1, not {discount}")
-    if horizon is not None and not 1 <= horizon <= MAX_HORIZON:
-        raise InputError(f"the horizon must be between 1 and {MAX_HORIZON:,}, not {horizon}")
+    if horizon is not None and not (1 <= horizon <= MAX_HORIZON and horizon == int(horizon)):
+        raise InputError(
+            f"the horizon must be a whole number from 1 to {MAX_HORIZON:,}, not {horizon}"
+        )
 
 
 def check_entries(count: int) -> None:

@@ -94,10 +94,11 @@ class POMDP:
         """
         if (rewards is None) == (costs is None):
             raise InputError("give either rewards or costs")
-        moves, signals = as_stack(transitions, "transitions"), as_stack(emissions, "emissions")
+        moves = as_stack(transitions, "transitions")
         n_states = moves.shape[1]
         if n_states == 0 or moves.shape[0] == 0 or moves.shape[0] % n_states:
             raise InputError("transitions must have the shape (actions, states, states)")
+        signals = as_stack(emissions, "emissions", n_states)
         n_actions, n_observations = moves.shape[0] // n_states, signals.shape[1]
         check_sizes(n_states, n_actions, n_observations)
         state_names = as_names(states, n_states, "state")
@@ -105,7 +106,8 @@ class POMDP:
 
         first = None
         if first_observation is not False and first_observation is not None:
-            first = signals if first_observation is True else as_stack(first_observation, "first")
+            table = emissions if first_observation is True else first_observation
+            first = as_stack(table, "first_observation", n_states)
             if first.shape != (n_states, n_observations):
                 raise InputError("first_observation needs a table of shape (states, observations)")
             first = as_distributions(first, "first observation", state_names)
@@ -164,7 +166,7 @@ class POMDP:
         firsts = payoffs[np.searchsorted(rows, np.arange(self.rewards.size))]
         if np.array_equal(firsts[rows], payoffs):
             return replace(self, rewards=firsts.reshape(self.rewards.shape), payoffs=None)
-        expected = np.bincount(rows, chances * payoffs, minlength=self.rewards.size)
+        expected = np.bincount(rows, chances * payoffs).astype(float)
         return replace(self, rewards=expected.reshape(self.rewards.shape), payoffs=payoffs)
 
     def with_objective(self, discount: float | None = None, horizon: int | None = None) -> POMDP:

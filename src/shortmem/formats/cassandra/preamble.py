@@ -97,14 +97,14 @@ class Preamble:
         if size is None:
             raise Fault(body[0], f"{quoted(words[0])} cannot be the number of {keyword}")
         self._sizes[keyword] = size
-        with at(body[0]):
-            check_sizes(**self._sizes)
-            check_names(words, noun)
         for place, word in zip(body, words, strict=True):
             if word == "*":
                 raise Fault(place, "* is the wildcard, so it cannot be a name")
             if "\ufffd" in word:
                 raise Fault(place, f"the name {quoted(word)} is garbled; save the file as UTF-8")
+        with at(body[0]):
+            check_sizes(**self._sizes)
+            check_names(words, noun)
         return Axis(noun, size, None if counted else words)
 
     def _discount(self) -> float:

@@ -93,6 +93,7 @@ class TableReader:
         yield Rules(cells, np.full(len(cells), 1 / width if word == "uniform" else 0.0), places)
         if word == "uniform":
             return
+        values: Floats
         if word == "identity":
             if given > 1 or self._shape[1] != width:
                 raise Fault(places[0], "'identity' can only stand for a square matrix")

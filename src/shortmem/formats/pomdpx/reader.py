@@ -11,7 +11,6 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
-from shortmem.arrays import owners_of
 from shortmem.compiled import Floats
 from shortmem.formats.files import Fault, at, located, quoted, to_number
 from shortmem.formats.pomdpx.document import Element, parse
@@ -112,7 +111,8 @@ def _emissions(root: Element, variables: Variables) -> sparse.csr_array:
     section = root.optional("ObsFunction") or Element("ObsFunction", root.line, {})
     readings = _law(section, given, sensors)
     seen = weighted(given, strides(variables.visible + sensors)).astype(np.int32)
-    parts = (readings.data, readings.indices + seen[owners_of(readings.indptr)], readings.indptr)
+    readings.indices += np.repeat(seen, np.diff(readings.indptr))
+    parts = (readings.data, readings.indices, readings.indptr)
     return sparse.csr_array(parts, shape=(count(given), variables.n_observations))
 
 
