@@ -1,0 +1,1 @@
+"""What Efroni et al. define, computed exactly on a model."""
