@@ -1,0 +1,231 @@
+"""Opening an environment: by its ID, as an object, or from a function that makes one.
+
+An ID or a function lets many copies run side by side, which shares the cost of choosing actions.
+An object is never copied, since it may stand for something real, so its streams take turns.
+"""
+
+from __future__ import annotations
+
+import sys
+import weakref
+from collections.abc import Callable
+from copy import copy
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from shortmem.compiled import Floats, Ints
+from shortmem.errors import InputError, ShortmemError
+from shortmem.interface import Interface, positions
+from shortmem.models.limits import check_objective
+from shortmem.sources.base import Source
+from shortmem.sources.environment.lanes import Copies, Lanes, Vector
+from shortmem.sources.environment.spaces import SpacesInterface
+from shortmem.sources.environment.stream import EnvironmentStream, Reader
+from shortmem.steps import MAX_AGE
+
+PREFIX = "gym:"
+DISCOUNT = 0.99
+COPIES = 64
+LONGEST_EPISODE = 10_000  # where episodes are cut, if the environment declares no limit
+
+
+def is_environment(source: Any) -> bool:
+    """Whether this is `gym:ID`, an environment, or a function that may make one."""
+    if isinstance(source, str):
+        return source.lower().startswith(PREFIX)
+    return callable(source) or _is_instance(source)
+
+
+def open_environment(
+    environment: Any,
+    discount: float | None = None,
+    horizon: int | None = None,
+    jobs: int = 1,
+    *,
+    action_levels: int | None = None,
+) -> EnvironmentSource:
+    """The source for an ID, a single or vector environment, or a function that makes either.
+
+    Box actions are laid on a grid with `action_levels` points along each axis.
+    """
+    if _is_instance(environment):
+        return EnvironmentSource(environment, None, jobs, action_levels).with_objective(
+            discount, horizon
+        )
+    first, make = _by_id(environment) if isinstance(environment, str) else _by_call(environment)
+    try:
+        return EnvironmentSource(first, make, jobs, action_levels).with_objective(discount, horizon)
+    except ShortmemError:
+        first.close()
+        raise
+
+
+class EnvironmentSource(Source):
+    """Its values are mean episode returns. The discount only shapes what learners aim at."""
+
+    evaluation_steps = 50_000
+    training_steps = 1_000_000
+
+    def __init__(
+        self, first: Any, make: Callable[[], Any] | None, jobs: int, action_levels: int | None
+    ) -> None:
+        self._vector = hasattr(first, "num_envs")
+        prefix = "single_" if self._vector else ""
+        self._spaces = [
+            getattr(first, f"{prefix}{role}_space", None) for role in ("observation", "action")
+        ]
+        self.own = SpacesInterface.of(self._spaces[0], self._spaces[1], action_levels)
+        self.interface = self.own
+        self.name = PREFIX + first.spec.id if first.spec else type(first.unwrapped).__name__
+        self.discount = DISCOUNT
+        self.chose_discount = True  # false once the user gives one
+        self.time_limit = _time_limit(first)
+        self.jobs = jobs
+        self._make = make
+        self._first = first
+        self._closers: list[Callable[[], Any]] = [first.close] if make else []
+        self._shared: dict[Any, Lanes] = {}
+
+    def open(
+        self, rng: np.random.Generator, window: int, length: int | None = None
+    ) -> EnvironmentStream:
+        length = min(length or self.horizon or self.time_limit or LONGEST_EPISODE, MAX_AGE)
+        if self._make is None or self._vector:
+            return EnvironmentStream(self, self._only_lanes(), rng, window, length)
+        lanes = Copies(self.own, COPIES, self._make)
+        stream = EnvironmentStream(self, lanes, rng, window, length)
+        self._closers.append(weakref.finalize(stream, lanes.close))
+        return stream
+
+    def _only_lanes(self) -> Lanes:
+        grid, first = self.own.grid, self._first
+        if grid not in self._shared:
+            self._shared[grid] = (
+                Vector(self.own, first)
+                if self._vector
+                else Copies(self.own, 1, lambda: first, owned=False)
+            )
+        return self._shared[grid]
+
+    def with_objective(self, discount: float | None, horizon: int | None) -> EnvironmentSource:
+        source = copy(self)
+        if horizon is not None:
+            source.horizon = horizon
+            source.discount = 1.0 if self.chose_discount else self.discount
+        if discount is not None:
+            source.discount, source.chose_discount = discount, False
+        check_objective(source.discount, source.horizon)
+        return source
+
+    def aligned(self, interface: Interface) -> EnvironmentSource:
+        if interface == self.interface:
+            return self
+        source = copy(self)
+        source.interface = interface
+        if isinstance(interface, SpacesInterface) and interface.grid != self.own.grid:
+            # The policy may have been learned on another grid over the same Box.
+            levels = max(map(len, interface.grid))
+            if any(not leaf.sizes for _, leaf in self.own.action_space.leaves("")):
+                source.own = SpacesInterface.of(self._spaces[0], self._spaces[1], levels)
+        for name in ("reader", "own_actions"):
+            vars(source).pop(name, None)
+            getattr(source, name)  # A mismatch is reported now, and not at the first step.
+        return source
+
+    @cached_property
+    def own_actions(self) -> Ints:
+        """The environment's number for each action of `interface`."""
+        return positions(self.interface.actions, self.own.actions, f"{self.name} has no action")
+
+    @cached_property
+    def reader(self) -> Reader:
+        own, wanted = self.own, self.interface
+        if (len(own.columns), len(own.readings)) != (len(wanted.columns), len(wanted.readings)):
+            raise InputError(
+                f"the policy reads {len(wanted.columns)} symbols and {len(wanted.readings)} "
+                f"numbers, but {self.name} shows {len(own.columns)} and {len(own.readings)}"
+            )
+        complaint = "the policy has never heard of"
+        targets, starts, sizes = np.zeros((3, len(own.discrete)), np.int64)
+        own_names, names = ([column.name for column in each.columns] for each in (own, wanted))
+        targets[own.discrete] = positions(own_names, names, complaint)
+        targets[~own.discrete] = positions(own.readings, wanted.readings, complaint)
+        starts[own.discrete], sizes[own.discrete] = own.starts, own.column_sizes
+        symbols = []
+        for column, target in zip(own.columns, targets[own.discrete], strict=True):
+            known = {label: k for k, label in enumerate(wanted.columns[target].labels)}
+            symbols += [known.get(label, -1) for label in column.labels]
+        return Reader(targets, starts, np.cumsum([0, *sizes]), np.array(symbols, np.int32))
+
+    def complaint(self, values: Floats, position: int) -> str:
+        """What is wrong with one number among some observations, laid end to end."""
+        own, value = self.own, values[position]
+        coordinate = position % len(own.discrete)
+        rank = np.count_nonzero(own.discrete[:coordinate] == own.discrete[coordinate])
+        if not own.discrete[coordinate]:
+            return (
+                f"{self.name} gave {value} as {own.readings[rank]}. Readings must be finite: mend "
+                "the environment, or wrap it in gymnasium.wrappers.TransformObservation."
+            )
+        column = own.columns[rank]
+        if value - own.starts[rank] in range(len(column.labels)):
+            label = column.labels[int(value) - own.starts[rank]]
+            return f"the policy has never heard of the {column.name} {label!r} of {self.name}"
+        return f"{self.name} gave {value:g} as {column.name}, which is outside its own space"
+
+    def describe(self) -> dict[str, Any]:
+        sizes = self.own.column_sizes
+        return {
+            "observation_space": str(self._spaces[0]),
+            "action_space": str(self._spaces[1]),
+            "actions": self.own.n_actions,
+            "observations": sizes[0] if len(sizes) == 1 and not self.own.readings else None,
+            "discrete_columns": len(sizes),
+            "readings": len(self.own.readings),
+            "horizon": self.horizon,
+            "longest_episode": self.horizon or self.time_limit or LONGEST_EPISODE,
+        }
+
+    def close(self) -> None:
+        while self._closers:
+            self._closers.pop()()
+
+
+def _is_instance(source: Any) -> bool:
+    gymnasium = sys.modules.get("gymnasium")  # Without it loaded, there can be no environment.
+    return gymnasium is not None and isinstance(source, gymnasium.Env | gymnasium.vector.VectorEnv)
+
+
+def _by_id(name: str) -> tuple[Any, Callable[[], Any]]:
+    import gymnasium
+
+    name = name[len(PREFIX) :] if name.lower().startswith(PREFIX) else name
+    try:
+        first = gymnasium.make(name, disable_env_checker=True)
+    except Exception as error:
+        raise InputError(
+            f"cannot make {PREFIX}{name}: {str(error).rstrip('.')}. An environment that another "
+            f"package registers is written {PREFIX}PACKAGE:ID."
+        ) from error
+    return first, partial(gymnasium.make, first.spec)
+
+
+def _by_call(make: Callable[[], Any]) -> tuple[Any, Callable[[], Any]]:
+    try:
+        first = make()
+    except Exception as error:
+        raise InputError(f"cannot make the environment: {type(error).__name__}: {error}") from error
+    if not _is_instance(first):
+        raise InputError(f"the function made a {type(first).__name__}, not a Gymnasium environment")
+    return first, make
+
+
+def _time_limit(environment: Any) -> int | None:
+    if environment.spec and environment.spec.max_episode_steps:
+        return int(environment.spec.max_episode_steps)
+    for holder in (environment, *getattr(environment.unwrapped, "envs", ())[:1]):
+        if hasattr(holder, "has_wrapper_attr") and holder.has_wrapper_attr("_max_episode_steps"):
+            return int(holder.get_wrapper_attr("_max_episode_steps"))
+    return None

@@ -1,0 +1,322 @@
+"""The episodes of an environment, as batches of steps.
+
+Each lane writes to its own stretch of one long batch, where the acting policy reads its window.
+When the batch is due or a stretch is full, the written rows are copied out, and each lane's last
+window moves to the front of its stretch.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from shortmem.compiled import Bools, Floats, Ints, kernel
+from shortmem.errors import InputError, ShortmemError, SourceError
+from shortmem.policies import Policy
+from shortmem.sources.base import UNLIMITED, Stream
+from shortmem.sources.batches import joined, take
+from shortmem.sources.environment.lanes import Lanes
+from shortmem.sources.environment.spaces import LARGEST_READING
+from shortmem.steps import IDLE, MAX_AGE, STEP, TERMINATED, TRUNCATED, Steps
+
+if TYPE_CHECKING:
+    from shortmem.sources.environment.source import EnvironmentSource
+
+# A lane opens after this many steps. With all open at once, a short run would end no episode.
+STEPS_PER_LANE = 64
+BATCH_NUMBERS = 16_000_000
+LONGEST_STRETCH = 1000
+FINE, BAD_REWARD = -1, -2  # what the kernels return in place of a faulty coordinate
+
+
+class FaultyOutput(SourceError, InputError):
+    """The environment returned something that cannot be learned from."""
+
+
+class Reader(NamedTuple):
+    """How the coordinates of an observation become symbols and readings."""
+
+    targets: Ints  # each coordinate's column or reading
+    starts: Ints  # its lowest value, if it is discrete
+    offsets: Ints  # its part of `symbols`, which is empty for a reading
+    symbols: Ints  # -1 for a value that the policy does not know
+
+
+class EnvironmentStream(Stream):
+    """With `twins` above 1, that many episodes in a row start from the same seed, if they can.
+
+    Episodes are numbered as they start, and `finished` holds the numbers of the last returns.
+    """
+
+    def __init__(
+        self,
+        source: EnvironmentSource,
+        lanes: Lanes,
+        rng: np.random.Generator,
+        window: int,
+        length: int,
+    ) -> None:
+        self.source = source
+        self.lanes = lanes
+        self.rng = rng
+        self.window = window
+        self.length = length
+        self.twins = 1
+        self.started = 0
+        self.finished: Ints = np.zeros(0, np.int64)
+        self._most_steps = max(BATCH_NUMBERS // lanes.observations.shape[1], lanes.count)
+        self._stride = window + 3 + min(self._most_steps // lanes.count, LONGEST_STRETCH)
+        self._rows = Steps.blank(source.interface, lanes.count * self._stride)
+        self._fronts = np.arange(lanes.count) * self._stride
+        self._cursors = self._fronts.copy()  # each lane's newest row, or if idle its next free one
+        self._running = np.zeros(lanes.count, bool)
+        self._seeded = np.zeros(lanes.count, bool)
+        self._numbers = np.zeros(lanes.count, np.int64)
+        self._returns = np.zeros(lanes.count)
+        self._memory = np.zeros((lanes.count, 0), np.int32)
+        self._steps_taken = 0
+        self._twin_seed = 0
+        self._token = object()
+
+    def abandon(self) -> None:
+        """Give up the episodes under way, so that the next batch starts new ones."""
+        self._running[:] = False
+        self._cursors[:] = self._fronts
+        self._rows.kinds[:] = IDLE
+        self.lanes.forget()
+
+    def collect(self, policy: Policy, steps: int, episodes: int = UNLIMITED) -> Steps:
+        if policy.window > self.window:
+            raise ValueError(f"the stream keeps {self.window} steps, and the policy reads more")
+        if self.lanes.user is not self._token:
+            self.abandon()
+            self._seeded[:] = False
+        if self._memory.shape[1] != policy.memory_size:
+            self._memory = np.zeros((self.lanes.count, policy.memory_size), np.int32)
+        self.lanes.user = None  # so that a batch which fails leaves no episode half recorded
+        batch = self._collect(policy, min(steps, self._most_steps), episodes)
+        self.lanes.user = self._token
+        return batch
+
+    def _collect(self, policy: Policy, steps: int, episodes: int) -> Steps:
+        pieces: list[Steps] = []
+        returns: list[float] = []
+        finished: list[int] = []
+        active = np.flatnonzero(self._running)
+        steps_left, room = steps, 0
+        while steps_left and len(returns) < episodes:
+            most = min(episodes - len(returns), steps, self.lanes.count)
+            if self.lanes.can_pause:
+                most = min(most, 1 + self._steps_taken // STEPS_PER_LANE)
+            if room <= 0:  # A round adds at most two rows to a lane.
+                room = (self._stride - 2 - int((self._cursors - self._fronts).max())) // 2
+                if room <= 0 and steps_left < steps:
+                    pieces.append(self._flush())
+            if len(active) < most:
+                active = self._begin(most - len(active))
+            if len(active) > steps_left and steps_left < steps and not self.lanes.can_pause:
+                break
+            stepping = active[: min(steps_left, episodes - len(returns))]
+            ended = self._step(policy, stepping)
+            if len(stepping) < len(active) and not self.lanes.can_pause:
+                self._cursors[active[len(stepping) :]] += 1
+                self._running[active[len(stepping) :]] = False
+                active = np.flatnonzero(self._running)
+            if ended:
+                over = stepping[~self._running[stepping]]
+                returns += self._returns[over].tolist()
+                finished += self._numbers[over].tolist()
+                active = self._running.nonzero()[0]
+            steps_left -= len(stepping)
+            self._steps_taken += len(stepping)
+            room -= 1
+        batch = joined([*pieces, self._flush()])
+        batch.returns, self.finished = np.array(returns), np.array(finished, np.int64)
+        return batch
+
+    def _begin(self, count: int) -> Ints:
+        """Start up to `count` episodes, and return the lanes that are then running."""
+        lanes, rows = self.lanes, self._rows
+        try:
+            chosen = lanes.ready((~self._running).nonzero()[0].tolist(), self.rng)[:count]
+            lanes.begin(chosen, [self._next_seed(lane) for lane in chosen])
+        except Exception as error:
+            raise self._failure(error) from error
+        if chosen:
+            new = np.array(chosen)
+            fault = _record_start(
+                self.source.reader, lanes.observations, new, self._cursors, self._running,
+                self._returns, rows.symbols, rows.readings, rows.ages,
+            )  # fmt: skip
+            self._check(fault, new)
+            if lanes.allowed is not None:
+                self._record_masks(new, self._cursors[new])
+        return self._running.nonzero()[0]
+
+    def _next_seed(self, lane: int) -> int | None:
+        """Number a lane's new episode. Seeding is slow, so a lane is usually seeded only once."""
+        self._numbers[lane] = self.started
+        self.started += 1
+        if self.twins == 1 and self._seeded[lane]:
+            return None
+        self._seeded[lane] = self.twins == 1
+        if (self.started - 1) % self.twins == 0:
+            self._twin_seed = int(self.rng.integers(2**31))
+        return self._twin_seed
+
+    def _step(self, policy: Policy, stepping: Ints) -> int:
+        """Take a step in each of these lanes, and return the number of episodes that end."""
+        lanes, rows, source = self.lanes, self._rows, self.source
+        newest = self._cursors[stepping]
+        if policy.memory_size:
+            memory = self._memory[stepping]
+            actions = policy.act(rows, newest, memory, self.rng)
+            self._memory[stepping] = memory
+        else:
+            actions = policy.act(rows, newest, self._memory[: len(stepping)], self.rng)
+        rows.actions[newest] = actions
+        try:
+            lanes.step(stepping.tolist(), source.own_actions[actions].tolist())
+        except Exception as error:
+            raise self._failure(error) from error
+        fault, ended = _record_step(
+            source.reader, lanes.observations, lanes.rewards, lanes.terminated, lanes.truncated,
+            stepping, self._cursors, self._running, self._returns,
+            rows.symbols, rows.readings, rows.rewards, rows.ages, rows.kinds,
+            source.horizon or MAX_AGE, self.length,
+        )  # fmt: skip
+        self._check(fault, stepping)
+        if lanes.allowed is not None:
+            self._record_masks(stepping, newest + 1)
+        return ended
+
+    def _record_masks(self, lanes: Ints, rows: Ints) -> None:
+        assert self.lanes.allowed is not None
+        if self._rows.allowed is None:
+            self._rows.allowed = np.ones((len(self._rows), len(self.source.own_actions)), bool)
+        allowed = self.lanes.allowed[lanes][:, self.source.own_actions]
+        stuck = ~allowed.any(axis=1)
+        if (stuck & self._running[lanes]).any():
+            raise FaultyOutput(
+                f"{self.source.name} gave an action_mask that allows nothing, though its episode "
+                "goes on. End the episode there, or allow an action."
+            )
+        self._rows.allowed[rows] = allowed | stuck[:, None]
+
+    def _flush(self) -> Steps:
+        """Take out the rows that were written, and keep each running lane's last window."""
+        rows, cursors, running = self._rows, self._cursors, self._running
+        stepped = rows.kinds[np.maximum(cursors - 1, self._fronts)] != IDLE
+        ends = cursors + (running & stepped)
+        # A lane that has not stepped holds only history, which the batch must not end with.
+        waiting = running & ~stepped
+        ends[waiting] -= np.minimum(rows.ages[cursors[waiting]], self.window)
+        batch = take(rows, _ranges(self._fronts, ends))
+
+        kept = np.where(running, np.minimum(rows.ages[cursors * running], self.window), 0)
+        origins = _ranges(cursors - kept, cursors + running)
+        cursors[:] = self._fronts + kept
+        targets = _ranges(self._fronts, cursors + running)
+        rows.copy_rows(targets, rows, origins)
+        if rows.allowed is not None:
+            rows.allowed[targets] = rows.allowed[origins]
+        rows.kinds[:] = IDLE
+        return batch
+
+    def _failure(self, error: Exception) -> SourceError:
+        name = self.source.name
+        if isinstance(error, ShortmemError):
+            return FaultyOutput(f"{name}: {error}")
+        return SourceError(f"{name} failed with {type(error).__name__}: {error}")
+
+    def _check(self, fault: int, lanes: Ints) -> None:
+        if fault == BAD_REWARD:
+            reward = next(value for value in self.lanes.rewards[lanes] if not np.isfinite(value))
+            raise FaultyOutput(
+                f"{self.source.name} paid a reward of {reward}. Rewards must be finite: mend the "
+                "environment, or wrap it in gymnasium.wrappers.TransformReward."
+            )
+        if fault != FINE:
+            raise FaultyOutput(self.source.complaint(self.lanes.observations.ravel(), fault))
+
+
+def _ranges(firsts: Ints, ends: Ints) -> Ints:
+    lengths = ends - firsts
+    return np.arange(lengths.sum()) + np.repeat(ends - np.cumsum(lengths), lengths)
+
+
+@kernel
+def _read(
+    reader: Reader, observations: Floats, lane: int, symbols: Ints, readings: Floats, row: int
+) -> int:
+    """Store a lane's observation. Returns FINE, or the flat position of a faulty coordinate."""
+    for k in range(observations.shape[1]):
+        value, size = observations[lane, k], reader.offsets[k + 1] - reader.offsets[k]
+        rank = value - reader.starts[k]
+        if size == 0 and abs(value) <= LARGEST_READING:
+            readings[row, reader.targets[k]] = value
+        elif 0 <= rank < size and rank == int(rank):
+            symbols[row, reader.targets[k]] = reader.symbols[reader.offsets[k] + int(rank)]
+            if symbols[row, reader.targets[k]] < 0:
+                return lane * observations.shape[1] + k
+        else:
+            return lane * observations.shape[1] + k
+    return FINE
+
+
+@kernel
+def _record_start(
+    reader: Reader,
+    observations: Floats,
+    lanes: Ints,
+    cursors: Ints,
+    running: Bools,
+    returns: Floats,
+    symbols: Ints,
+    readings: Floats,
+    ages: Ints,
+) -> int:
+    fault = FINE
+    for lane in lanes:
+        fault = max(fault, _read(reader, observations, lane, symbols, readings, cursors[lane]))
+        ages[cursors[lane]], returns[lane], running[lane] = 0, 0.0, True
+    return fault
+
+
+@kernel
+def _record_step(
+    reader: Reader,
+    observations: Floats,
+    paid: Floats,
+    terminated: Bools,
+    truncated: Bools,
+    lanes: Ints,
+    cursors: Ints,
+    running: Bools,
+    returns: Floats,
+    symbols: Ints,
+    readings: Floats,
+    rewards: Floats,
+    ages: Ints,
+    kinds: Ints,
+    horizon: int,
+    length: int,
+) -> tuple[int, int]:
+    ended = 0
+    for lane in lanes:
+        row = cursors[lane]
+        fault = _read(reader, observations, lane, symbols, readings, row + 1)
+        if fault != FINE or not np.isfinite(paid[lane]):
+            return (BAD_REWARD if fault == FINE else fault), ended
+        age = ages[row + 1] = ages[row] + 1
+        rewards[row], rewards[row + 1] = paid[lane], 0.0
+        returns[lane] += paid[lane]
+        if terminated[lane] or age == horizon:
+            kinds[row] = TERMINATED
+        else:
+            kinds[row] = TRUNCATED if truncated[lane] or age == length else STEP
+        running[lane] = kinds[row] == STEP
+        cursors[lane] += 1 if running[lane] else 2
+        ended += not running[lane]
+    return FINE, ended
