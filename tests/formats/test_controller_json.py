@@ -58,7 +58,7 @@ def test_the_commonest_successor_becomes_otherwise(saved):
 
 
 def test_a_complete_next_needs_no_otherwise(saved):
-    document = one_node(otherwise=None, next={"tiger-right": 0, "tiger-left": 0})
+    document = one_node(otherwise=None, next={"tiger-right": 0, "tiger-left": 0.0})
     controller = read_controller(saved(json.dumps(document), "full.json"))
     assert controller.aligned(tiger().interface).interface == tiger().interface
     with pytest.raises(InputError, match="never heard of the observation 'roar'"):
@@ -98,6 +98,7 @@ def test_names_that_are_numbers_serve_as_indices(saved):
         (one_node(probability=0.5), r"nodes\[0\] sum to 0\.5"),
         (one_node(probability=float("nan")), "between 0 and 1"),
         (one_node(otherwise=False), r"\.otherwise must be the number of a node"),
+        (one_node(otherwise=0.5), "not 0.5"),
         (one_node(next=[0]), "maps observations to nodes"),
         (one_node(next={"a": -1}), r"next\['a'\] must be the number of a node"),
         (one_node(next={"a": 0}) | {"start": {"next": {"b": 0}}}, "no next node for .* 'a'"),

@@ -216,9 +216,9 @@ def _links(holder: dict[str, Any], where: str, size: int) -> _Links:
 
 
 def _target(node: Any, where: str, size: int) -> int:
-    if type(node) is not int or not 0 <= node < size:
+    if type(node) not in (int, float) or not 0 <= node < size or node % 1:
         raise _expected(where, f"the number of a node, from 0 to {size - 1}", node)
-    return node
+    return int(node)
 
 
 def _check_object(

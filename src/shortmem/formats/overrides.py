@@ -130,10 +130,13 @@ class Table:
         """The cells under some rules, in order, but not where a later rule sets the whole row."""
         last, width = len(self.shape) - 1, self.shape[-1]
         whole_rows = [group for group in self._groups if last not in group.axes]
+        newest = max(group.rules.max() for group in whole_rows)
         found, total = [np.zeros(0, np.int64)], 0
         for axes, rules in live:
             if not len(rules):
                 continue
+            if newest in rules:  # No row escapes this rule, so its size is known already.
+                check_entries(self._spread(axes))
             check_entries(total + len(rules) * self._spread((*axes, last)))
             rows = np.zeros((len(rules), 1), np.int64)
             for axis, size in enumerate(self.shape[:-1]):
