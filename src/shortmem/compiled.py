@@ -4,10 +4,15 @@ Kernels are serial and release the interpreter's lock, so threads can run them s
 do not check indices: their callers validate first.
 """
 
+import sys
 from collections.abc import Callable
+from functools import cache
+from inspect import getfile
+from pathlib import Path
 from threading import Lock
 from time import perf_counter
 from typing import Any, TypeVar
+from zlib import crc32
 
 import numpy as np
 from numba import njit
@@ -21,7 +26,25 @@ Bools = NDArray[np.bool_]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+def _is_compiled(item: object) -> bool:
+    return type(item).__module__.startswith("numba.") and hasattr(item, "__wrapped__")
+
+
+@cache
+def _helpers_digest(module: str) -> int:
+    """A checksum of the other modules whose compiled functions `module` imports, at any depth."""
+    compiled = filter(_is_compiled, vars(sys.modules[module]).values())
+    digest = 0
+    for other in sorted({item.__wrapped__.__module__ for item in compiled} - {module}):
+        digest = crc32(
+            Path(getfile(sys.modules[other])).read_bytes(), digest ^ _helpers_digest(other)
+        )
+    return digest
+
+
 def _cached(function: Function, **options: bool) -> Function:
+    # Numba's cache goes by a kernel's name and its own file, and misses a change to its helpers.
+    function.__qualname__ += f"_{_helpers_digest(function.__module__):x}"
     try:
         return njit(function, cache=True, nogil=True, error_model="numpy", **options)
     except RuntimeError:  # No folder can hold the cache, so each process compiles for itself.

@@ -8,11 +8,16 @@ from shortmem import specs
 from shortmem.errors import InputError
 from shortmem.features.basis import Basis, Layout
 from shortmem.features.custom import Function, Matrix
-from shortmem.features.indicators import lags, suffixes, tabular
+from shortmem.features.indicators import lags, openings, suffixes, tabular
 from shortmem.features.sums import sum_of
 
 # Each builder takes a Layout, then its own settings by keyword.
-BASES: dict[str, Callable[..., Basis]] = {"tabular": tabular, "lags": lags, "suffixes": suffixes}
+BASES: dict[str, Callable[..., Basis]] = {
+    "tabular": tabular,
+    "lags": lags,
+    "suffixes": suffixes,
+    "openings": openings,
+}
 
 
 def build_basis(features: Any, layout: Layout) -> Basis:

@@ -23,6 +23,7 @@ from shortmem.features.trie import (
     FROZEN,
     GROW,
     NOTHING,
+    OPENING,
     REWARD,
     SPROUT,
     TOKEN_BITS,
@@ -62,7 +63,7 @@ class Indicators(Basis, kind="indicators"):
         keys = np.full(roots[-1], -1) if self.keys is None else self.keys.astype(np.int64)
         parents = keys >> TOKEN_BITS
         if not (
-            within(levels[:, 0], REWARD, len(self.column_sizes))
+            within(levels[:, 0], OPENING, len(self.column_sizes))
             and within(levels[:, 1:], 0, MAX_WINDOW + 1)
             and len(keys) >= roots[-1]
             and (parents < np.arange(len(keys))).all()
@@ -84,7 +85,12 @@ class Indicators(Basis, kind="indicators"):
         )
 
     def _count_tokens(self, level: Level) -> int:
-        others = {NOTHING: 0, CLOCK: self.horizon, REWARD: max(len(self.reward_levels), 1)}
+        others = {
+            NOTHING: 0,
+            OPENING: 0,
+            CLOCK: self.horizon,
+            REWARD: max(len(self.reward_levels), 1),
+        }
         symbols = others[level.reads] if level.reads < 0 else self.column_sizes[level.reads]
         return (symbols + 1) * (self.n_actions + 1 if level.action_lag else 1)
 
@@ -107,7 +113,7 @@ class Indicators(Basis, kind="indicators"):
 
     @property
     def grows(self) -> bool:
-        return any(len(path) > 1 for path in self.paths)
+        return any(len(path) > 1 or path[0].reads == OPENING for path in self.paths)
 
     @property
     def one_hot(self) -> bool:
@@ -119,7 +125,8 @@ class Indicators(Basis, kind="indicators"):
 
     @property
     def oldest_age(self) -> int:
-        return max(self.window, self.horizon)
+        openings = [path[0].lag + 1 for path in self.paths if path[0].reads == OPENING]
+        return max(self.window, self.horizon, *openings)
 
     def encode(self, steps: Steps, rows: Ints, grow: bool = False) -> Features:
         return Features(self._walk(steps, rows, GROW if grow else FROZEN), None)
@@ -164,7 +171,7 @@ class Indicators(Basis, kind="indicators"):
 
     def backed_off(self, weights: Floats, visits: Floats) -> Floats:
         """In a table, what was never tried takes the average over its longest suffix that was."""
-        if not self.one_hot:
+        if not self.one_hot or self.paths[0][0].reads == OPENING:
             return weights
         weights, visits = np.array(weights, order="C"), np.array(visits, order="C")
         _back_off(self.parents, weights, weights * visits, visits, visits.copy())
@@ -195,6 +202,14 @@ def lags(layout: Layout) -> Indicators:
         if lag and layout.reward_levels is not None:
             paths.append([Level(REWARD, lag, lag)])
     return _indicators(layout, paths)
+
+
+def openings(layout: Layout) -> Indicators:
+    """One indicator for each way that an episode can begin, for as long as it fits the window.
+
+    These are suffixes too, but they grow from the start, so a long one costs a single node.
+    """
+    return _indicators(layout, [[Level(OPENING, layout.window)]])
 
 
 def _columns(layout: Layout) -> Sequence[int]:

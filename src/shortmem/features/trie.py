@@ -15,7 +15,7 @@ from shortmem.features.basis import END
 from shortmem.numbering import EMPTY, GOLDEN_RATIO
 
 # What a level reads, besides the columns of symbols, which count from 0.
-NOTHING, CLOCK, REWARD = -1, -2, -3
+NOTHING, CLOCK, REWARD, OPENING = -1, -2, -3, -4
 TOKEN_BITS = 40
 # What a walk adds to each path: nothing, one level, or all that are missing.
 FROZEN, SPROUT, GROW = range(3)
@@ -95,6 +95,27 @@ def _slot(slots: Ints, keys: Ints, key: int) -> int:
 
 
 @inline
+def _follow_opening(
+    trie: Trie, symbols: Ints, actions: Ints, root: int, row: int, age: int, size: int, growth: int
+) -> tuple[int, int]:
+    """The node of the whole episode so far, read oldest first, or else `root`; and the new size."""
+    node, action = root, 0
+    for past in range(row - age, row + 1):
+        for column in range(symbols.shape[1]):
+            key = node << TOKEN_BITS | symbols[past, column] * trie.n_actions + action
+            slot = _slot(trie.slots, trie.keys, key)
+            if trie.slots[slot] == EMPTY:
+                if growth == FROZEN or size == len(trie.keys):
+                    return root, size
+                trie.slots[slot], trie.keys[size] = size, key
+                size += 1
+                growth = GROW if growth == GROW else FROZEN
+            node = np.int64(trie.slots[slot])
+        action = actions[past]
+    return node, size
+
+
+@inline
 def walk(
     trie: Trie,
     symbols: Ints,
@@ -122,6 +143,13 @@ def walk(
     for path in range(len(trie.paths)):
         first, end, root = trie.paths[path, 0], trie.paths[path, 1], trie.paths[path, 2]
         _read_tokens(trie, first, symbols, actions, rewards, group, count)
+        if trie.levels[first, 0] == OPENING:
+            for i in range(count):
+                if own_ages[i] <= trie.levels[first, 1]:
+                    node, size = _follow_opening(
+                        trie, symbols, actions, root, rows[i], own_ages[i], size, growth
+                    )
+                    tokens[i] = node - root
         for i in range(count):
             output[np.uint64(ends[i])] = nodes[i] = root + tokens[i]
             ends[i] += 1

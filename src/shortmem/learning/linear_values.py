@@ -182,7 +182,7 @@ def _sweep(
             for action in range(n_actions):
                 if allowed is None or allowed[row + 1, action]:
                     future = future if future > table[line, action] else table[line, action]
-            if trace > 0 and kinds[row + 1] != IDLE:
+            if trace > 0 and kinds[row + 1] != IDLE and table[line, actions[row + 1]] == future:
                 future += trace * (target - future)
         target = rewards[row] + discount * future
 
