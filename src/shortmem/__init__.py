@@ -21,14 +21,18 @@ if TYPE_CHECKING:
     from shortmem.commands.evaluate import evaluate
     from shortmem.commands.info import info
     from shortmem.commands.learn import learn
+    from shortmem.commands.simulate import simulate
+    from shortmem.formats.logs.reader import read_log
     from shortmem.formats.models import load_model, save_model
     from shortmem.formats.policies import load_policy
     from shortmem.models import POMDP
+    from shortmem.models.continuous import GaussianPOMDP
     from shortmem.policies import Controller, Mixture, WindowPolicy
 
 # These are imported on first use, so that the command line starts at once.
 _MODULES = {
     "Controller": "policies",
+    "GaussianPOMDP": "models.continuous",
     "Mixture": "policies",
     "POMDP": "models",
     "WindowPolicy": "policies",
@@ -37,13 +41,16 @@ _MODULES = {
     "learn": "commands.learn",
     "load_model": "formats.models",
     "load_policy": "formats.policies",
+    "read_log": "formats.logs.reader",
     "save_model": "formats.models",
+    "simulate": "commands.simulate",
 }
 
 __all__ = [
     "POMDP",
     "Controller",
     "DivergenceError",
+    "GaussianPOMDP",
     "InputError",
     "Interrupted",
     "Mixture",
@@ -56,7 +63,9 @@ __all__ = [
     "learn",
     "load_model",
     "load_policy",
+    "read_log",
     "save_model",
+    "simulate",
 ]
 
 

@@ -4,6 +4,7 @@ Numba does not vectorise a loop over five or so actions, and that loop is most o
 linear policy. So rows are padded to whole blocks, each one cache line, and kernels add blocks.
 """
 
+from math import factorial
 from typing import Any
 
 import numpy as np
@@ -18,9 +19,13 @@ BLOCK = 8
 _VECTOR = ir.VectorType(ir.DoubleType(), BLOCK)
 
 
+def width_for(columns: int) -> int:
+    return -(-columns // BLOCK) * BLOCK
+
+
 def zeros(rows: int, columns: int) -> Floats:
     """A table whose rows are whole blocks and begin on cache lines."""
-    width = -(-columns // BLOCK) * BLOCK
+    width = width_for(columns)
     memory = np.zeros(rows * width + BLOCK)
     skip = -memory.ctypes.data // memory.itemsize % BLOCK
     return memory[skip : skip + rows * width].reshape(rows, width)
@@ -57,9 +62,20 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return builder.bitcast(first, _VECTOR.as_pointer())
 
 
+def _constant(number: float) -> Any:
+    return ir.Constant(_VECTOR, [number] * BLOCK)
+
+
+def _repeat(builder: Any, number: Any) -> Any:
+    block = _constant(0.0)
+    for lane in range(BLOCK):
+        block = builder.insert_element(block, number, ir.IntType(32)(lane))
+    return block
+
+
 @intrinsic  # type: ignore[untyped-decorator]
 def zero_block(_: Any) -> Any:
-    return _block(), lambda *_: ir.Constant(_VECTOR, [0.0] * BLOCK)
+    return _block(), lambda *_: _constant(0.0)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -83,9 +99,33 @@ def add_scaled(_: Any, total: Any, factor: Any, block: Any) -> Any:
     """total + factor · block"""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        factors = ir.Constant(_VECTOR, None)
-        for lane in range(BLOCK):
-            factors = builder.insert_element(factors, arguments[1], ir.IntType(32)(lane))
-        return builder.fadd(arguments[0], builder.fmul(factors, arguments[2]))
+        return builder.fadd(
+            arguments[0], builder.fmul(_repeat(builder, arguments[1]), arguments[2])
+        )
 
     return _block(_block, types.float64, _block), emit
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def exp_below(_: Any, block: Any, highest: Any, factor: Any) -> Any:
+    """exp(factor · (block − highest)) to about 12 digits, and 0 where that is under e⁻³².
+
+    It sums the series of exp(x/64) and squares it six times. Entries above `highest` give 0 too.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values, top, scale = arguments[0], *(_repeat(builder, each) for each in arguments[1:])
+        x = builder.fmul(builder.fmul(builder.fsub(values, top), scale), _constant(1 / 64))
+        in_range = builder.and_(
+            builder.fcmp_ordered(">", x, _constant(-0.5)),
+            builder.fcmp_ordered("<=", x, _constant(0.0)),
+        )
+        x, total, fused = builder.select(in_range, x, _constant(0.0)), _constant(0.0), ["contract"]
+        for power in reversed(range(13)):
+            product = builder.fmul(total, x, flags=fused)
+            total = builder.fadd(product, _constant(1 / factorial(power)), flags=fused)
+        for _ in range(6):
+            total = builder.fmul(total, total)
+        return builder.select(in_range, total, _constant(0.0))
+
+    return _block(_block, types.float64, types.float64), emit

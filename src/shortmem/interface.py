@@ -69,6 +69,9 @@ class Interface(Storable, kind="interface"):
             raise InputError(f"the policy has never heard of the observation {observation!r}")
         symbols[0] = symbol
 
+    def check_against(self, observations: Sequence[str]) -> None:
+        """Refuse names that a model with these observations shows to be mistakes."""
+
     def decode(self, action: int) -> Any:
         """An action as the user's system takes it."""
         return action

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from shortmem.cli import evaluate, info, learn
+from shortmem.cli import evaluate, info, learn, simulate
 from shortmem.errors import InputError, ShortmemError
 
 app = typer.Typer(
@@ -15,7 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (info.info, learn.learn, evaluate.evaluate):
+for command in (info.info, learn.learn, evaluate.evaluate, simulate.simulate):
     app.command()(command)
 
 

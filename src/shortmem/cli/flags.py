@@ -13,7 +13,7 @@ Source = Annotated[
     str,
     Argument(
         metavar="SOURCE",
-        help="A built-in problem such as tiger or t-maze:length=6, or a .pomdp or .pomdpx file.",
+        help="A built-in problem (tiger, t-maze:length=6), a model file, gym:ID or a log.",
     ),
 ]
 Model = Annotated[
@@ -65,7 +65,13 @@ def experience_flags(
     """How values are learned from experience."""
 
 
-def source_flags(discount: Discount = None, horizon: Horizon = None) -> None:
+def source_flags(
+    discount: Discount = None,
+    horizon: Horizon = None,
+    action_levels: Annotated[
+        int | None, Option(metavar="K", help="Grid points along each axis of Box actions.")
+    ] = None,
+) -> None:
     """How a source is read."""
 
 

@@ -5,6 +5,7 @@ from typer import Option
 
 import shortmem
 from shortmem.cli import flags
+from shortmem.cli.log_flags import log_flags
 from shortmem.cli.output import run_with_progress
 
 
@@ -23,7 +24,7 @@ def method_flags(
     """Which learner runs, and how."""
 
 
-@flags.with_flags(method_flags, flags.experience_flags, flags.source_flags)
+@flags.with_flags(method_flags, flags.experience_flags, flags.source_flags, log_flags)
 def learn(source: flags.Source, as_json: flags.Json = False, **options: Any) -> None:
     """Learn a policy from experience, and say what it is worth."""
     run_with_progress("Learning", partial(shortmem.learn, source, **options), as_json)

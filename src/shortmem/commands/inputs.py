@@ -10,15 +10,19 @@ from joblib import cpu_count
 
 from shortmem import specs
 from shortmem.errors import InputError, unknown
+from shortmem.formats.logs import LOG_OPTIONS, is_log
 from shortmem.formats.models import MODEL_SUFFIXES, load_model
 from shortmem.formats.policies import load_policy
 from shortmem.models import POMDP
+from shortmem.models.continuous import GaussianPOMDP
 from shortmem.policies import Policy, WindowPolicy
 from shortmem.sources import ModelSource, Source
+from shortmem.sources.continuous import GaussianSource
+from shortmem.sources.environment import is_environment, open_environment
 from shortmem.storage import FilePath
 
 # The keywords that say how to read a source, as opposed to how to learn from it.
-SOURCE_OPTIONS: tuple[str, ...] = ()
+SOURCE_OPTIONS: tuple[str, ...] = ("action_levels", *LOG_OPTIONS)
 
 # Each takes its settings by keyword, and returns a POMDP or a Source.
 PROBLEMS: dict[str, str | Callable[..., POMDP | Source]] = {
@@ -26,6 +30,9 @@ PROBLEMS: dict[str, str | Callable[..., POMDP | Source]] = {
     "t-maze": "shortmem.models.problems:t_maze",
     "machine-repair": "shortmem.models.problems:machine_repair",
     "random": "shortmem.models.problems:random_model",
+    "noisy-tiger": "shortmem.models.continuous:noisy_tiger",
+    "machine-wear": "shortmem.models.continuous:machine_wear",
+    "pendulum": "shortmem.sources.continuous:Pendulum",
 }
 
 
@@ -49,8 +56,18 @@ def opened(
 def _open(
     source: Any, discount: float | None, horizon: int | None, jobs: int, options: dict[str, Any]
 ) -> Source:
+    if is_log(source):
+        from shortmem.formats.logs.reader import read_log
+
+        specs.check_flags("a log", read_log, options)
+        return read_log(source, discount, horizon, jobs, **options)
+    if is_environment(source):
+        specs.check_flags("an environment", lambda action_levels=None: None, options)
+        return open_environment(source, discount, horizon, jobs, **options)
     if isinstance(source, str | PathLike):
         source = _named(source)
+    if isinstance(source, GaussianPOMDP):
+        source = GaussianSource(source)
     if not isinstance(source, POMDP | Source):
         raise InputError(f"cannot use a {type(source).__name__} as a source")
     if options:

@@ -177,15 +177,20 @@ def shares_weights(values: Floats | None) -> bool:
 
 @inline
 def score(
-    indices: Ints | None, values: Floats | None, row: int, weights: Floats, scores: Floats
+    indices: Ints | None,
+    values: Floats | None,
+    row: int,
+    weights: Floats,
+    scores: Floats,
+    line: int = 0,
 ) -> None:
-    """Set `scores[0, a]` to θᵀφ(window, a). Both tables are made of whole blocks."""
+    """Set `scores[line, a]` to θᵀφ(window, a). Both tables are made of whole blocks."""
     active = count_active(indices, values, row)
     if values is not None and values.shape[1] > 1:
         for action in range(values.shape[1]):
-            scores[0, action] = 0.0
+            scores[line, action] = 0.0
             for k in range(active):
-                scores[0, action] += (
+                scores[line, action] += (
                     values[row, action, k] * weights[feature_index(indices, row, k), 0]
                 )
         return
@@ -194,4 +199,4 @@ def score(
         for k in range(active):
             block = load_block(weights, feature_index(indices, row, k), column)
             total = add_scaled(total, feature_value(values, row, 0, k), block)
-        store_block(scores, 0, column, total)
+        store_block(scores, line, column, total)

@@ -7,17 +7,31 @@ from typing import Any
 from shortmem import specs
 from shortmem.errors import InputError
 from shortmem.features.basis import Basis, Layout
+from shortmem.features.continuous import fourier, rbf, readings
 from shortmem.features.custom import Function, Matrix
 from shortmem.features.indicators import lags, openings, suffixes, tabular
+from shortmem.features.quantisers import kmeans, quantile, uniform
 from shortmem.features.sums import sum_of
+from shortmem.features.tiles import tiles
 
 # Each builder takes a Layout, then its own settings by keyword.
 BASES: dict[str, Callable[..., Basis]] = {
-    "tabular": tabular,
-    "lags": lags,
-    "suffixes": suffixes,
-    "openings": openings,
+    builder.__name__: builder
+    for builder in (
+        tabular,
+        lags,
+        suffixes,
+        openings,
+        uniform,
+        quantile,
+        kmeans,
+        tiles,
+        fourier,
+        rbf,
+        readings,
+    )
 }
+INDICATORS = ("tabular", "lags", "suffixes", "openings")
 
 
 def build_basis(features: Any, layout: Layout) -> Basis:
@@ -31,6 +45,8 @@ def build_basis(features: Any, layout: Layout) -> Basis:
         basis = build_basis(features.split("+"), layout)
     elif isinstance(features, str):
         name, settings = specs.parse(features, bare="window")
+        if layout.interface.readings and name in INDICATORS:  # They read symbols, so make some.
+            name, settings = "quantile", settings | {"over": name}
         builder = specs.look_up("basis", name, BASES)
         own_layout = replace(layout, window=settings.pop("window", layout.window))
         specs.check_settings(name, builder, settings)

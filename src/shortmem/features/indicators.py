@@ -106,10 +106,9 @@ class Indicators(Basis, kind="indicators"):
     def size(self) -> int:
         return self._size
 
-    @property
-    def parents(self) -> Ints:
-        """For each context, the one that is a level shorter, or -1."""
-        return self.trie.keys[: self.size] >> TOKEN_BITS
+    def parents(self, first: int = 0) -> Ints:
+        """For each context from `first` on, the one that is a level shorter, or -1."""
+        return self.trie.keys[first : self.size] >> TOKEN_BITS
 
     @property
     def grows(self) -> bool:
@@ -118,6 +117,11 @@ class Indicators(Basis, kind="indicators"):
     @property
     def one_hot(self) -> bool:
         return self.width == 1
+
+    @property
+    def is_table(self) -> bool:
+        """Whether the one feature is the window's longest known suffix."""
+        return self.one_hot and self.paths[0][0].reads != OPENING
 
     @property
     def remembered_rewards(self) -> Floats | None:
@@ -171,10 +175,10 @@ class Indicators(Basis, kind="indicators"):
 
     def backed_off(self, weights: Floats, visits: Floats) -> Floats:
         """In a table, what was never tried takes the average over its longest suffix that was."""
-        if not self.one_hot or self.paths[0][0].reads == OPENING:
+        if not self.is_table:
             return weights
         weights, visits = np.array(weights, order="C"), np.array(visits, order="C")
-        _back_off(self.parents, weights, weights * visits, visits, visits.copy())
+        _back_off(self.parents(), weights, weights * visits, visits, visits.copy())
         return weights
 
     def __add__(self, other: Indicators) -> Indicators:

@@ -57,6 +57,11 @@ class NamedInterface(Interface, kind="named-interface"):
                 raise
             symbols[0] = len(column.labels)
 
+    def check_against(self, observations: Sequence[str]) -> None:
+        # A misspelt name would otherwise fall silently to `otherwise`.
+        for label in sorted(set(self.columns[0].labels) - {*observations, START}):
+            raise unknown("observation", label, observations)
+
     def decode(self, action: int) -> Any:
         name = self.actions[action]
         return name if (number := to_count(name)) is None else number

@@ -2,9 +2,12 @@
 
 from pathlib import Path
 
+import shortmem.sources.environment.spaces
+import shortmem.sources.log_interface  # noqa: F401
 from shortmem import storage
 from shortmem.errors import InputError
 from shortmem.features.custom import FeatureFunction, function_to_load
+from shortmem.formats.controller_json import read_controller
 from shortmem.policies import Policy
 
 
@@ -14,8 +17,6 @@ def load_policy(path: storage.FilePath, features: FeatureFunction | None = None)
     A policy that was learned with a Python function for its features needs that function again.
     """
     if Path(path).suffix.lower() == ".json":
-        from shortmem.formats.controller_json import read_controller
-
         return read_controller(path)
     token = function_to_load.set(features)
     try:

@@ -7,9 +7,11 @@ from shortmem.learning.budget import Budget
 
 # A method is called with a Task and its own options, and returns a Learner.
 METHODS: dict[str, str | Callable[..., Learner]] = {
-    "auto": "shortmem.learning.sarsa:Sarsa",
+    "auto": "shortmem.learning.auto:auto",
+    "actor-critic": "shortmem.learning.actor_critic:ActorCritic",
     "q-learning": "shortmem.learning.q_learning:QLearning",
     "sarsa": "shortmem.learning.sarsa:Sarsa",
+    "watkins": "shortmem.learning.sarsa:Watkins",
 }
 
 __all__ = ["METHODS", "Budget", "Learner", "Task"]

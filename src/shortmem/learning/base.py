@@ -38,6 +38,10 @@ class Learner(ABC):
     def policy(self) -> Policy:
         """The best policy so far. Further learning does not change it."""
 
+    def variants(self) -> list[Policy]:
+        """Policies that are worth comparing on fresh episodes, if there is more than one."""
+        return [self.policy()]
+
     def details(self) -> dict[str, Any]:
         """What the result should say about the run, as plain JSON values."""
         return {}

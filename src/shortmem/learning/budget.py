@@ -11,6 +11,8 @@ from shortmem.policies import Policy
 from shortmem.sources import BATCH, UNLIMITED, Stream
 from shortmem.steps import Steps
 
+LONGEST_BATCH_SECONDS = 0.5
+
 
 class Budget:
     """A limit in steps, episodes or seconds. Its clock starts when it is made."""
@@ -62,9 +64,19 @@ class Budget:
         self.episodes += episodes
 
     def collect(
-        self, stream: Stream, policy: Policy, steps: int = BATCH, episodes: int = UNLIMITED
+        self,
+        stream: Stream,
+        policy: Policy,
+        steps: int = BATCH,
+        episodes: int = UNLIMITED,
+        paced: bool = True,
     ) -> Steps:
         """A batch that stays within the budget, and is counted."""
+        if (
+            paced and self.unit == "seconds"
+        ):  # A slow source must not overrun, so go by the pace so far.
+            pace = self.steps / max(self.seconds, 1e-4)
+            steps = min(steps, max(int(pace * min(self.left, LONGEST_BATCH_SECONDS)), 64))
         batch = stream.collect(
             policy, min(steps, self.steps_left), min(episodes, self.episodes_left)
         )

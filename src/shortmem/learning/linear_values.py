@@ -1,8 +1,10 @@
 """A linear value function θᵀφ, and the temporal-difference update that Kara's learners share.
 
-    θ ← θ + α φ(h, u) (G − θᵀφ(h, u)),    G = r + β ((1 − λ) max_v θᵀφ(h′, v) + λ G′)
+    θ ← θ + α φ(h, u) (G − θᵀφ(h, u)),    G = r + β ((1 − λ) θᵀφ(h′, u′) + λ G′)
 
-With λ = 0 this is equation 13. With a single action it is TD(λ), and with both, equation 12.
+On policy, u′ is the next action taken, which gives SARSA(λ). Off policy it is the greedy action,
+and λ is 0 wherever another was taken: Watkins's Q(λ), which with λ = 0 is equation 13. With a
+single action both are TD(λ), which with λ = 0 is equation 12.
 """
 
 from __future__ import annotations
@@ -37,6 +39,8 @@ class Settings(NamedTuple):
     discount: float
     trace: float
     schedule: Schedule
+    on_policy: bool = False
+    optimism: float = 0.0  # the value of what was never tried. Weights are stored less this.
 
 
 class Totals(NamedTuple):
@@ -91,7 +95,7 @@ class LinearValues:
         )  # fmt: skip
         if self._last is None or 2 * len(batch) > len(self._last[0]):
             self._last = batch, features
-        limit = self.totals.largest_reward * self.lookahead
+        limit = self.totals.largest_reward * self.lookahead + abs(self.settings.optimism)
         if not self.totals.largest_value <= LEEWAY * limit:
             raise self._diverged(
                 f"its values reached {self.totals.largest_value:.3g}, though the rewards allow "
@@ -163,7 +167,7 @@ def _sweep(
     totals: Totals,
     scores: Floats,
 ) -> Totals:
-    n_actions, discount, trace, schedule = settings
+    n_actions, discount, trace, schedule, on_policy, optimism = settings
     steps, largest_norm, largest_reward, _ = totals
     largest_value = target = 0.0
     for turn in range(len(kinds) - 1):
@@ -171,7 +175,7 @@ def _sweep(
         row = np.int64(np.uint32(len(kinds) - 2 - turn if trace > 0 else turn))
         if kinds[row] == IDLE:
             continue
-        future = 0.0
+        future = -optimism
         if kinds[row] != TERMINATED:
             table, line = scores, 0
             if values is None and count_active(indices, values, row + 1) == 1:
@@ -182,9 +186,11 @@ def _sweep(
             for action in range(n_actions):
                 if allowed is None or allowed[row + 1, action]:
                     future = future if future > table[line, action] else table[line, action]
-            if trace > 0 and kinds[row + 1] != IDLE and table[line, actions[row + 1]] == future:
-                future += trace * (target - future)
-        target = rewards[row] + discount * future
+            if (on_policy or trace > 0) and kinds[row + 1] != IDLE:
+                taken = table[line, actions[row + 1]]
+                if on_policy or taken == future:
+                    future = taken + trace * (target - taken)
+        target = rewards[row] + discount * future - (1 - discount) * optimism
 
         action = np.uint32(actions[row])
         column = np.uint32(0) if shares_weights(values) else action

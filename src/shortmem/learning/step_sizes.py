@@ -21,6 +21,7 @@ class Schedule(NamedTuple):
     power: float
     by_visits: bool
     normalised: bool  # divide by the largest ‖φ‖² so far
+    floor: float = 0.0  # for learners whose targets keep moving
 
 
 def schedule_for(step_size: str | float | None, basis: Basis, lookahead: float) -> Schedule:
@@ -47,4 +48,5 @@ def schedule_for(step_size: str | float | None, basis: Basis, lookahead: float) 
 @inline
 def step_size(schedule: Schedule, count: float) -> float:
     slowness = 1 + schedule.decay * (count - 1)
-    return schedule.scale / (slowness if schedule.power == 1 else slowness**schedule.power)
+    decayed = schedule.scale / (slowness if schedule.power == 1 else slowness**schedule.power)
+    return max(decayed, schedule.floor)

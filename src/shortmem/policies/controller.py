@@ -105,6 +105,8 @@ class Controller(Policy, kind="controller"):
             return self
         if len(interface.columns) != 1 or interface.readings:
             raise InputError("a controller needs a source with one discrete observation a step")
+        if type(interface) is Interface:  # a model's, which lists every observation
+            self.interface.check_against(interface.columns[0].labels)
         known = {label: symbol for symbol, label in enumerate(self.interface.columns[0].labels)}
         symbols = [known.get(label, -1) for label in interface.columns[0].labels] + [-1]
         if NOWHERE in self.starts[symbols[:-1]] or NOWHERE in self.successors[:, symbols[:-1]]:

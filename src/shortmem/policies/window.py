@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from shortmem import blocks
+from shortmem.blocks import BLOCK, exp_below, load_block, store_block
 from shortmem.compiled import Bools, Floats, Ints, inline, kernel
 from shortmem.errors import InputError
 from shortmem.features import Basis, Indicators, Layout, all_windows, tabular
@@ -118,27 +118,30 @@ class WindowPolicy(Policy, kind="window-policy"):
 
     def scores(self, steps: Steps, rows: Ints) -> Floats:
         """(rows, actions): the score of each action."""
+        return self._padded_scores(steps, rows)[:, : self.interface.n_actions]
+
+    def _padded_scores(self, steps: Steps, rows: Ints) -> Floats:
         indices, values = self.basis.encode(steps, rows)
-        n_actions = self.interface.n_actions
-        if indices is None and values is not None:
-            products = values.reshape(-1, values.shape[2]) @ self.weights[: values.shape[2]]
-            return products[:, : self.n_columns].reshape(len(rows), n_actions).copy()
-        scores = np.empty((len(rows), max(n_actions, self.weights.shape[1])))
+        if indices is None and values is not None and values.shape[1] == 1:
+            return values[:, 0] @ self.weights[: values.shape[2]]
+        width = max(blocks.width_for(self.interface.n_actions), self.weights.shape[1])
+        scores = np.zeros((len(rows), width))
         _score_rows(indices, values, self.weights, scores)
-        return scores[:, :n_actions].copy()
+        return scores
 
     def probabilities(self, steps: Steps, rows: Ints) -> Floats:
         """(rows, actions): the chance that `act` takes each action."""
-        masses = self.scores(steps, rows)
-        allowed = np.ones(masses.shape, bool) if steps.allowed is None else steps.allowed[rows]
-        _to_probabilities(masses, allowed, self.compiled_rule, np.empty((1, masses.shape[1])))
-        return masses
+        shape = len(rows), self.interface.n_actions
+        allowed = np.ones(shape, bool) if steps.allowed is None else steps.allowed[rows]
+        chances = np.zeros(shape)
+        _to_probabilities(self._padded_scores(steps, rows), allowed, self.compiled_rule, chances)
+        return chances
 
     def act(self, steps: Steps, rows: Ints, memory: Ints, rng: np.random.Generator) -> Ints:
         actions = np.empty(len(rows), np.int32)
         allowed = None if steps.allowed is None else steps.allowed[rows]
-        scores = self.scores(steps, rows)
-        _choose_rows(scores, allowed, *self.compiled_rule, rng.random(len(rows)), actions)
+        scores, count = self._padded_scores(steps, rows), self.interface.n_actions
+        _choose_rows(scores, count, allowed, *self.compiled_rule, rng.random(len(rows)), actions)
         return actions
 
     def stored_fields(self) -> dict[str, Any]:
@@ -150,54 +153,66 @@ class WindowPolicy(Policy, kind="window-policy"):
 
 
 @inline
-def best_action(scores: Floats, count: int) -> int:
-    best, highest = 0, scores[0, 0]
+def highest_score(scores: Floats, line: int, count: int) -> float:
+    highest = scores[line, 0]
     for action in range(1, count):
-        better = scores[0, action] > highest
-        best = action if better else best
-        highest = scores[0, action] if better else highest
+        highest = highest if highest > scores[line, action] else scores[line, action]
+    return highest
+
+
+@inline
+def best_action(scores: Floats, line: int, count: int) -> int:
+    """The first of the best. It counts the worse ones before it, as a branch would mispredict."""
+    highest, best, searching = highest_score(scores, line, count), 0, True
+    for action in range(count - 1):
+        searching &= scores[line, action] != highest
+        best += searching
     return best
 
 
 @inline
-def to_masses(scores: Floats, count: int, rule: Rule) -> float:
-    """Turn `scores[0, :count]` into masses in proportion to their chances, and return the sum."""
-    best = best_action(scores, count)
-    highest, total, sharpness = scores[0, best], 0.0, 1 / rule.temperature
+def to_masses(scores: Floats, line: int, count: int, rule: Rule) -> float:
+    """Turn a line of scores into masses in proportion to their chances, and return their sum."""
+    highest = highest_score(scores, line, count)
+    if rule.code == SOFTMAX and highest > -np.inf:
+        for column in range(0, count, BLOCK):
+            masses = exp_below(load_block(scores, line, column), highest, 1 / rule.temperature)
+            store_block(scores, line, column, masses)
+    elif rule.code == PROPORTIONAL and highest > 0:
+        for action in range(count):
+            scores[line, action] = max(scores[line, action], 0.0)
+    else:
+        best = best_action(scores, line, count)
+        for action in range(count):
+            scores[line, action] = action == best
+    total = 0.0
     for action in range(count):
-        if rule.code == SOFTMAX:
-            gap = (scores[0, action] - highest) * sharpness
-            mass = math.exp(gap) if -40 < gap < 0 else 1.0 * (action == best or gap == 0)
-        elif rule.code == PROPORTIONAL:
-            mass = max(scores[0, action], 0.0) if highest > 0 else 1.0
-        else:
-            mass = 1.0 * (action == best)
-        scores[0, action] = mass
-        total += mass
+        total += scores[line, action]
     return total
 
 
 @inline
-def choose(scores: Floats, count: int, rule: Rule, draw: float) -> int:
-    """The action for a uniform `draw` in [0, 1). This may overwrite `scores`."""
+def choose(scores: Floats, line: int, count: int, rule: Rule, draw: float) -> int:
+    """The action for a uniform `draw` in [0, 1). This may overwrite the line of scores."""
     if draw < rule.exploration:
         return min(int(draw / rule.exploration * count), count - 1)
     if rule.code == GREEDY:
-        return best_action(scores, count)
-    left = (draw - rule.exploration) / (1 - rule.exploration) * to_masses(scores, count, rule)
+        return best_action(scores, line, count)
+    left = (draw - rule.exploration) / (1 - rule.exploration) * to_masses(scores, line, count, rule)
     action = 0
     for earlier in range(count - 1):
-        left -= scores[0, earlier]
+        left -= scores[line, earlier]
         action += left >= 0
     return action
 
 
 @inline
-def _gather_allowed(scores: Floats, allowed: Bools, row: int, gathered: Floats) -> int:
+def _gather_allowed(scores: Floats, allowed: Bools, line: int) -> int:
+    """Move the scores of the allowed actions to the front of their line, and count them."""
     count = 0
-    for action in range(scores.shape[1]):
-        if allowed[row, action]:
-            gathered[0, count] = scores[row, action]
+    for action in range(allowed.shape[1]):
+        if allowed[line, action]:
+            scores[line, count] = scores[line, action]
             count += 1
     return count
 
@@ -207,12 +222,13 @@ def _score_rows(
     indices: Ints | None, values: Floats | None, weights: Floats, scores: Floats
 ) -> None:
     for row in range(len(scores)):
-        score(indices, values, row, weights, scores[row : row + 1])
+        score(indices, values, row, weights, scores, row)
 
 
 @kernel
 def _choose_rows(
     scores: Floats,
+    count: int,
     allowed: Bools | None,
     code: int,
     temperature: float,
@@ -221,26 +237,24 @@ def _choose_rows(
     actions: Ints,
 ) -> None:
     rule = Rule(code, temperature, exploration)
-    for row in range(len(scores)):
-        own = scores[row : row + 1]
+    for line in range(len(scores)):
         if allowed is None:
-            actions[row] = choose(own, scores.shape[1], rule, draws[row])
+            actions[line] = choose(scores, line, count, rule, draws[line])
         else:
-            rank = choose(own, _gather_allowed(scores, allowed, row, own), rule, draws[row])
-            for action in range(scores.shape[1]):
-                if allowed[row, action] and rank >= 0:
-                    actions[row] = action
+            rank = choose(scores, line, _gather_allowed(scores, allowed, line), rule, draws[line])
+            for action in range(count):
+                if allowed[line, action] and rank >= 0:
+                    actions[line] = action
                     rank -= 1
 
 
 @kernel
-def _to_probabilities(scores: Floats, allowed: Bools, rule: Rule, masses: Floats) -> None:
-    for row in range(len(scores)):
-        count = _gather_allowed(scores, allowed, row, masses)
-        scale = (1 - rule.exploration) / to_masses(masses, count, rule)
+def _to_probabilities(scores: Floats, allowed: Bools, rule: Rule, chances: Floats) -> None:
+    for line in range(len(scores)):
+        count = _gather_allowed(scores, allowed, line)
+        scale = (1 - rule.exploration) / to_masses(scores, line, count, rule)
         rank = 0
-        for action in range(scores.shape[1]):
-            scores[row, action] = 0.0
-            if allowed[row, action]:
-                scores[row, action] = masses[0, rank] * scale + rule.exploration / count
+        for action in range(allowed.shape[1]):
+            if allowed[line, action]:
+                chances[line, action] = scores[line, rank] * scale + rule.exploration / count
                 rank += 1

@@ -37,6 +37,7 @@ class Source(ABC):
     horizon: int | None = None  # if set, episodes end by then and policies see the step number
     sign: float = 1.0  # -1 if the user's values are costs; batches always hold rewards
     reward_range: tuple[float, float] | None = None  # of one step, if the source declares it
+    thread_safe: bool = False  # whether its streams can run side by side in threads
     evaluation_steps: int = 200_000  # spent on a final value by rollouts
     training_steps: int = 1_000_000  # the default budget
 

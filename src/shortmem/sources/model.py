@@ -34,6 +34,7 @@ class Dynamics(NamedTuple):
 
 
 class ModelSource(Source):
+    thread_safe = True
     evaluation_steps = 10_000_000
     training_steps = 30_000_000
 

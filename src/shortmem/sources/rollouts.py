@@ -142,9 +142,9 @@ def run_linear(
             if step == shape.length:
                 break
             for i in range(count):
-                score(found, None, top + i * stride, weights, scores[i:])
+                score(found, None, top + i * stride, weights, scores, i)
             for i in range(count):
-                action = choose(scores[i:], trie.n_actions, rule, bits[np.uint64(used)] / 2.0**BITS)
+                action = choose(scores, i, trie.n_actions, rule, bits[np.uint64(used)] / 2.0**BITS)
                 used = _step(
                     run, run.emissions, first + i, top + i * stride, action, bits, used + 1
                 )

@@ -1,0 +1,226 @@
+"""A softmax policy and a value function, both linear in the window's features.
+
+The policy climbs the gradient of its own return, with λ-returns for advantages. That stays sound
+when a window hides part of the state, where greedy steps on values can cycle. It may also stay
+random where that is best.
+
+Two heuristics keep it from settling early, and both fade as the budget runs out. An entropy bonus
+keeps it trying actions. Optimism plays down bad surprises, so that it does not learn to stand
+still merely because a clumsy policy loses more than it gains.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from shortmem import blocks
+from shortmem.blocks import BLOCK, add_scaled, load_block, store_block, zero_block
+from shortmem.compiled import Bools, Floats, Ints, kernel
+from shortmem.errors import InputError
+from shortmem.features.basis import count_active, feature_index, feature_value, score
+from shortmem.learning.base import Task
+from shortmem.learning.budget import Budget
+from shortmem.learning.linear_values import check_trace
+from shortmem.learning.on_policy import OnPolicyLearner
+from shortmem.policies import Policy, WindowPolicy
+from shortmem.policies.window import SOFTMAX, Rule, to_masses
+from shortmem.steps import IDLE, TERMINATED
+
+P = dict(
+    lr=0.3,
+    lrend=0.2,
+    rho=0.99,
+    s0=1.0,
+    tau=0.1,
+    tauend=0.05,
+    kappa=0.5,
+    optend=0.7,
+    vf=0.9,
+    patience=64,
+)
+
+
+class Settings(NamedTuple):
+    n_actions: int
+    discount: float
+    trace: float
+    entropy: float
+    setbacks: float  # the weight of a negative advantage
+
+
+class ActorCritic(OnPolicyLearner):
+    """Each row of its tables has a column for each action, then the value's, then a count."""
+
+    def __init__(
+        self,
+        task: Task,
+        *,
+        window: int | None = None,
+        features: Any = "lags+suffixes",
+        remember_rewards: bool = False,
+        trace: float = 0.9,
+        optimism: float = 0.0,
+        restart: int | None = None,
+    ) -> None:
+        super().__init__(task, features, window, remember_rewards, restart, P["patience"])
+        check_trace(trace)
+        if not 0 <= optimism < 1:
+            raise InputError(f"--optimism must be at least 0 and below 1, not {optimism}")
+        if self.basis.reads_action:
+            raise InputError("actor-critic needs features of the window alone, not of the action")
+        self.trace, self.optimism = float(trace), float(optimism)
+        columns = self.source.interface.n_actions + 2
+        self.weights, self.gradients, self.squares = (
+            blocks.zeros(self.basis.size, columns) for _ in range(3)
+        )
+        self.scratch = blocks.zeros(2, columns)
+        self.noise = self.spread = 0.0  # the variances of advantages and of returns
+        # Early steps count for more in a discounted value, and later ones still teach.
+        ages = np.arange(round(min(10 * self.source.lookahead, 1e5)) if self.source.endless else 1)
+        self.emphasis = self.source.discount ** (P["kappa"] * ages)
+
+    def advance(self, budget: Budget) -> None:
+        source, done = self.source, budget.fraction
+        behaviour = WindowPolicy(source.interface, self.basis, self.weights, "softmax")
+        batch, features = self.act(budget, behaviour)
+        tables = [
+            blocks.padded(t, self.basis.size) for t in (self.weights, self.gradients, self.squares)
+        ]
+        weights, gradients, _ = tables
+        settings = Settings(
+            n_actions=source.interface.n_actions,
+            discount=float(source.discount),
+            trace=self.trace,
+            entropy=P["tau"] * P["tauend"] ** done * math.sqrt(self.spread),
+            setbacks=1 - self.optimism * max(1 - done / P["optend"], 0),
+        )
+        touched = np.empty(len(weights) + 1, np.int32)
+        count, noise, spread = _accumulate(
+            *features, batch.actions, batch.rewards, batch.kinds, batch.ages, batch.allowed,
+            self.emphasis, weights, gradients, touched, settings, self.scratch,
+        )  # fmt: skip
+        memory = 0.98 if self.noise else 0.0
+        self.noise = memory * self.noise + (1 - memory) * noise
+        self.spread = memory * self.spread + (1 - memory) * spread
+        _ascend(
+            *tables,
+            touched[:count],
+            settings.n_actions,
+            P["lr"] * P["lrend"] ** done,
+            self.noise * P["s0"],
+            P["rho"],
+            P["vf"],
+        )
+        self.weights, self.gradients, self.squares = self.sprout(batch, *tables)
+
+    def policy(self) -> WindowPolicy:
+        return self.frozen(self._preferences(), "softmax")
+
+    def variants(self) -> list[Policy]:
+        return [self.frozen(self._preferences()), self.policy()]
+
+    def _preferences(self) -> Floats:
+        return self.weights[: self.basis.size, : self.source.interface.n_actions].copy()
+
+
+@kernel
+def _accumulate(
+    indices: Ints | None,
+    values: Floats | None,
+    actions: Ints,
+    rewards: Floats,
+    kinds: Ints,
+    ages: Ints,
+    allowed: Bools | None,
+    emphasis: Floats,
+    weights: Floats,
+    gradients: Floats,
+    touched: Ints,
+    settings: Settings,
+    scratch: Floats,
+) -> tuple[int, float, float]:
+    """Add up the batch's gradients. Returns the number of `touched` rows, and two variances."""
+    n_actions, discount, trace, entropy, setbacks = settings
+    value_column, count_column = n_actions, n_actions + 1
+    n_touched = steps = 0
+    future = next_value = noise = total = total_square = 0.0
+    for row in range(len(kinds) - 1, -1, -1):
+        if kinds[row] == IDLE and (row == 0 or kinds[row - 1] == IDLE):
+            continue
+        score(indices, values, row, weights, scratch, 0)
+        value = scratch[0, value_column]
+        if kinds[row] == IDLE:
+            future = next_value = value
+            continue
+        onward = 0.0 if kinds[row] == TERMINATED else next_value + trace * (future - next_value)
+        future, next_value = rewards[row] + discount * onward, value
+        advantage = future - value
+        advantage = max(advantage, setbacks * advantage)
+        steps, noise = steps + 1, noise + advantage**2
+        total, total_square = total + future, total_square + future**2
+
+        # Line 0 of `scratch` keeps the preferences. Line 1 holds masses, and then the gradient.
+        for column in range(0, scratch.shape[1], BLOCK):
+            store_block(scratch, 1, column, load_block(scratch, 0, column))
+        if allowed is not None:
+            for action in range(n_actions):
+                if not allowed[row, action]:
+                    scratch[1, action] = -np.inf
+        share = 1 / to_masses(scratch, 1, n_actions, Rule(SOFTMAX, 1.0, 0.0))
+        mean = 0.0
+        for action in range(n_actions):
+            mean += scratch[1, action] * scratch[0, action]
+        weight = emphasis[min(ages[row], len(emphasis) - 1)]
+        for action in range(n_actions):
+            pull = advantage + entropy * (scratch[0, action] - mean * share)
+            scratch[1, action] *= -weight * share * pull
+        scratch[1, actions[row]] += weight * advantage
+
+        active = count_active(indices, values, row)
+        norm = 1e-300
+        for k in range(active):
+            norm += feature_value(values, row, 0, k) ** 2
+        scratch[1, value_column], scratch[1, count_column] = advantage / norm, 1.0
+        for column in range(0, scratch.shape[1], BLOCK):
+            gradient = load_block(scratch, 1, column)
+            for k in range(active):
+                index, feature = feature_index(indices, row, k), feature_value(values, row, 0, k)
+                if column == 0:
+                    touched[n_touched] = index
+                    n_touched += gradients[index, count_column] == 0
+                store_block(
+                    gradients,
+                    index,
+                    column,
+                    add_scaled(load_block(gradients, index, column), feature, gradient),
+                )
+                if values is not None and column + BLOCK > count_column:
+                    gradients[index, count_column] += 1 - feature
+    return n_touched, noise / steps, max(total_square / steps - (total / steps) ** 2, 0.0)
+
+
+@kernel
+def _ascend(
+    weights: Floats,
+    gradients: Floats,
+    squares: Floats,
+    touched: Ints,
+    n_actions: int,
+    rate: float,
+    noise: float,
+    rho: float,
+    vf: float,
+) -> None:
+    """Step each weight by its gradient over the root of its recent squares, whatever the scale."""
+    value_column, count_column = n_actions, n_actions + 1
+    for index in touched:
+        visits = squares[index, count_column] * vf + gradients[index, count_column]
+        squares[index, count_column] = visits
+        weights[index, value_column] += gradients[index, value_column] / (visits + 1)
+        for action in range(n_actions):
+            gradient = gradients[index, action]
+            squares[index, action] = rho * squares[index, action] + gradient**2 + 1e-200
+            weights[index, action] += rate * gradient / math.sqrt(squares[index, action] + noise)
+        for column in range(0, gradients.shape[1], BLOCK):
+            store_block(gradients, index, column, zero_block())
