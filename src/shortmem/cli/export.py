@@ -1,0 +1,20 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import shortmem
+from shortmem.cli import flags
+from shortmem.cli.output import show
+
+
+def export(
+    policy: Annotated[
+        str, Argument(metavar="POLICY", help="A saved policy, or a controller's JSON file.")
+    ],
+    format: Annotated[str, Option(metavar="F", help="controller: a graph of nodes, as JSON.")],
+    out: Annotated[Path, Option(metavar="FILE", help="Where to write it.")],
+    as_json: flags.Json = False,
+) -> None:
+    """Write a policy in a form that runs without shortmem."""
+    show(shortmem.export(policy, format=format, out=out), as_json)

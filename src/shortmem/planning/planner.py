@@ -1,0 +1,148 @@
+"""The entries to planning. Values here are rewards: a model of costs has them negated."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from threading import Event
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from shortmem.analysis import Value
+from shortmem.compiled import clock
+from shortmem.errors import TooLargeError
+from shortmem.models import POMDP
+from shortmem.planning.contexts import Contexts
+from shortmem.planning.deadline import Deadline
+from shortmem.planning.graphs import Valued
+from shortmem.planning.search import EXACT, Search
+from shortmem.planning.shrink import Shrinker
+from shortmem.planning.space import Space
+from shortmem.planning.task import Task
+from shortmem.planning.windows import WindowSearch
+from shortmem.planning.wiring import controller_of, graph_of
+from shortmem.policies import Controller, Policy
+
+VALUING_SECONDS = 30.0
+GIVEN_UP = 5e-4  # the share of its lead over a fixed action that a controller gives up to be small
+SHRINKING_SECONDS = 2.0  # the least that shrinking may take after a search that ended early
+REPORTS_A_SECOND = 10
+
+
+@dataclass(frozen=True)
+class Plan:
+    policy: Policy
+    value: Value
+    optimal: tuple[float, float]
+
+
+class Planner:
+    """One search within one time limit, which ends in a bracket, a controller or a window policy.
+
+    It also ends once the bracket is no wider than `gap`, or when `stop` is set. `progress` is told
+    the share of the time that has gone and the best value so far.
+    """
+
+    def __init__(
+        self,
+        model: POMDP,
+        seconds: float,
+        gap: float | None = None,
+        rng: np.random.Generator | None = None,
+        stop: Event | None = None,
+        progress: Callable[[float, float | None], None] | None = None,
+    ) -> None:
+        self.model, self.gap, self.rng = model, gap, rng or np.random.default_rng(0)
+        self._seconds, self._stop, self._progress = seconds, stop or Event(), progress
+        self._began = self._reported = clock()
+        self.deadline = Deadline.after(seconds, self._stop.is_set)
+        with threadpool_limits(1):
+            self.search = Search(model, self.rng, self.deadline)
+        self.deadline = Deadline(self.deadline.end, self._look_up)
+
+    def _look_up(self) -> bool:
+        if self._progress is not None and clock() > self._reported + 1 / REPORTS_A_SECOND:
+            self._reported = clock()
+            self._progress((clock() - self._began) / self._seconds, self.search.lower.best.value)
+        return self._stop.is_set()
+
+    def bracket(self) -> tuple[float, float]:
+        with threadpool_limits(1):
+            self.search.run(self.deadline, self.gap)
+        return self.search.bracket
+
+    def controller(self, max_nodes: int | None = None) -> Plan:
+        """The best controller of that size, or else the smallest that is nearly the best."""
+        search = self.search
+        with threadpool_limits(1):
+            search.run(self.deadline.share(0.75 if max_nodes is None else 0.4), self.gap)
+            lead, best = search.lead, search.lower.best.value
+            shrinker = Shrinker(search.lower, max(1e-6 * lead, EXACT * search.space.scale))
+            shrinking = self.deadline.share(0.9)
+            if max_nodes is None:
+                shrinking = shrinking.within(max(2 * (clock() - self._began), SHRINKING_SECONDS))
+                small = shrinker.smallest(best - GIVEN_UP * lead, shrinking)
+            else:
+                small = shrinker.fitted(max_nodes, best - 10 * shrinker.error, shrinking)
+            small = self._exactly(small)
+            return self._plan(controller_of(small.space, small.graph, self.model.interface), small)
+
+    def window_policy(self, window: int) -> Plan:
+        """The best policy that can be found over windows of that length."""
+        search = self.search
+        with threadpool_limits(1):
+            contexts = Contexts(self.model, search.space, window)
+            search.run(self.deadline.share(0.25), self.gap)
+            error = max(1e-6 * search.lead, EXACT * search.space.scale)
+            windows = WindowSearch(contexts, search.lower, error)
+            chances, valued = windows.run(
+                search.lower.best.value - 20 * error, self.deadline.share(0.9)
+            )
+            return self._plan(contexts.policy(chances), self._exactly(valued))
+
+    def _exactly(self, valued: Valued) -> Valued:
+        space, guess = valued.space, valued.vectors._replace(data=valued.vectors.data.copy())
+        return Valued.of(
+            space, valued.graph, guess, 0.01 * EXACT * space.scale, self.deadline.extended(0.5)
+        )
+
+    def _plan(self, policy: Policy, valued: Valued) -> Plan:
+        """Any time that is left goes to the upper bound."""
+        self.search.tighten(self.deadline, self.gap)
+        error = 0.0 if _is_exact(valued) else valued.error
+        value = Value(valued.value, valued.value - error, valued.value + error)
+        low, high = self.search.bracket
+        return Plan(policy, value, (max(low, value.low), max(high, value.low)))
+
+
+def optimal_bracket(
+    model: POMDP,
+    seconds: float = 1.0,
+    gap: float | None = None,
+    rng: np.random.Generator | None = None,
+) -> tuple[float, float]:
+    """A value that some policy reaches, and one that none exceeds.
+
+    It covers policies that see observations and their own actions. For those that see rewards
+    too, pass `showing_rewards(model)`.
+    """
+    return Planner(model, seconds, gap, rng).bracket()
+
+
+def controller_value(model: POMDP, controller: Controller) -> float:
+    """The exact value, found without building the joint chain, so that far larger ones fit."""
+    controller = controller.aligned(model.interface)
+    space = Space.of(Task.of(model.aligned(controller.interface)))
+    with threadpool_limits(1):
+        deadline = Deadline.after(VALUING_SECONDS)
+        valued = Valued.of(
+            space, graph_of(space, controller), None, 0.01 * EXACT * space.scale, deadline
+        )
+    if not _is_exact(valued):
+        raise TooLargeError("the controller's equations are too large to solve")
+    return valued.value
+
+
+def _is_exact(valued: Valued) -> bool:
+    return valued.error <= 100 * EXACT * valued.space.scale

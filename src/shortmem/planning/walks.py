@@ -1,0 +1,117 @@
+"""Simulated runs, whose beliefs are where the lower bound is backed up."""
+
+import numpy as np
+
+from shortmem.compiled import Floats, Ints, inline, kernel
+from shortmem.planning.backups import Lookahead, hope
+from shortmem.planning.library import best, highest
+from shortmem.planning.space import (
+    Scratch,
+    Stack,
+    Tables,
+    branches_of,
+    load,
+    push,
+    row_of,
+    successor,
+)
+
+# How a stretch of a run picks its actions: by the best vector, by the informed bound at the
+# belief, by the informed bound at the hidden state, or at random.
+GREEDY, HOPEFUL, INFORMED, RANDOM = range(4)
+
+
+@inline
+def _draw(weights: Floats, draw: float) -> int:
+    """An index in proportion to `weights`, which sum to 1."""
+    chosen = 0
+    for index in range(len(weights)):
+        if weights[index] > 0 and draw >= 0:
+            chosen = index
+            draw -= weights[index]
+    return chosen
+
+
+@inline
+def _step(tables: Tables, block: int, action: int, state: int, draws: Floats) -> tuple[int, int]:
+    """Draw the next state and the branch. The branch is -1 past the horizon."""
+    row = action * tables.rewards.shape[1] + state
+    start, stop = tables.move_offsets[row], tables.move_offsets[row + 1]
+    if start == stop:
+        return state, -1
+    state = np.int64(tables.move_states[start + _draw(tables.move_chances[start:stop], draws[0])])
+    first, width = branches_of(tables, block, action)
+    chosen, left = -1, draws[1]
+    for branch in range(first, first + width):
+        for entry in range(tables.entry_offsets[branch], tables.entry_offsets[branch + 1]):
+            if tables.entry_states[entry] == state and left >= 0:
+                chosen, left = branch, left - tables.entry_chances[entry]
+    return state, chosen
+
+
+@kernel
+def walk(
+    tables: Tables,
+    lookahead: Lookahead,
+    actions: Ints,
+    roots: Stack,
+    habits: Ints,
+    draws: Floats,
+    closed: float,
+    beliefs: Stack,
+    scratch: Scratch,
+) -> int:
+    """Fill `beliefs` with runs, and return how many beliefs that made.
+
+    `actions` are those of the library's vectors. Run r takes step t by `habits[r, t]`, and ends
+    early where the bounds are within `closed` of each other. Each step uses a row of `draws`.
+    """
+    size = 0
+    for run in range(len(habits)):
+        if size + habits.shape[1] > len(draws):
+            break
+        entry, root = _draw(roots.data, draws[size, 3]), 0
+        while roots.offsets[root + 1] <= entry:
+            root += 1
+        block = roots.blocks[root]
+        state = np.int64(
+            tables.cell_states[tables.cell_offsets[block] + entry - roots.offsets[root]]
+        )
+        count, mass = load(row_of(roots, root), scratch)
+        for habit in habits[run]:
+            end = (
+                beliefs.offsets[size] + tables.cell_offsets[block + 1] - tables.cell_offsets[block]
+            )
+            if end > len(beliefs.data):
+                return size
+            holder, held = best(lookahead.library, block, scratch, count, mass, np.int64(-1))
+            if (
+                hope(tables, lookahead.bound, block, scratch, count, lookahead.hopes)
+                <= held + closed * mass
+            ):
+                break
+            beliefs.blocks[size], beliefs.offsets[size + 1] = block, end
+            belief, luck = row_of(beliefs, size), draws[size]
+            size += 1
+            for cell in range(len(belief)):
+                belief[cell] = 0.0
+            for entry in range(count):
+                weight = scratch.weights[entry] / mass
+                if weight > 1e-14:
+                    belief[scratch.cells[entry]] = weight
+
+            if habit == GREEDY:
+                action = actions[holder]
+            elif habit == RANDOM:
+                action = int(luck[2] * len(tables.rewards))
+            else:
+                action = highest(lookahead.hopes if habit == HOPEFUL else lookahead.bound[state])
+            state, branch = _step(tables, block, action, state, luck)
+            if branch < 0:
+                break
+            push(tables, block, action, belief, scratch.arrived)
+            count, mass = successor(tables, branch, scratch)
+            block = tables.branch_blocks[branch]
+            if count == 0:
+                break
+    return size
