@@ -30,7 +30,7 @@ from shortmem.analysis.finite_window.limits import (
 from shortmem.analysis.finite_window.mdp import Solution, WindowMDP, window_mdp
 from shortmem.analysis.finite_window.planner import plan_window_mdp
 from shortmem.analysis.finite_window.projection import Projection, pair_features, window_features
-from shortmem.analysis.finite_window.quantised import Binning
+from shortmem.analysis.finite_window.quantised import Binning, binned
 from shortmem.analysis.finite_window.sampling import sampled_stability
 from shortmem.analysis.finite_window.space import WindowSpace
 from shortmem.analysis.finite_window.stability import (
@@ -58,6 +58,7 @@ __all__ = [
     "WindowMDP",
     "WindowSpace",
     "action_minorant",
+    "binned",
     "check_exploration",
     "contraction_rate",
     "discretisation_bound",

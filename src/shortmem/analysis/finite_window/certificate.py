@@ -16,7 +16,8 @@ from shortmem.analysis.finite_window.quantised import Binning
 from shortmem.analysis.finite_window.sampling import sampled_stability
 from shortmem.analysis.finite_window.space import checked_window_policy
 from shortmem.analysis.finite_window.stability import contraction_rate
-from shortmem.analysis.finite_window.theorems import Bound, Bracket, Theorems
+from shortmem.analysis.finite_window.start import Bracket
+from shortmem.analysis.finite_window.theorems import Bound, Theorems
 from shortmem.errors import InputError, TooLargeError
 from shortmem.models import POMDP
 from shortmem.policies import Policy

@@ -54,9 +54,9 @@ def check_exploration(
         return Verdict(
             False, np.inf, np.inf, "some features belong to actions that are never taken"
         )
-    high = square / chances.min() if chances.all() else np.inf
+    high = square / float(chances.min()) if chances.all() else np.inf
     if explored.indicators and explored.rank == len(rows):
-        return Verdict(bool(high < ONE), high, high, "for a table the ratio is β²/min γ(u | h)")
+        return Verdict(high < ONE, high, high, "for a table the ratio is β²/min γ(u | h)")
     if high < ONE:
         return Verdict(True, 0.0, high, "every action has a chance above β²")
     if len(rows) * explored.rank > MAX_DENSE_ENTRIES or explored.rank > 2000:

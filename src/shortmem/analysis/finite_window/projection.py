@@ -90,19 +90,31 @@ class Projection:
             self._factorise()
 
     def _factorise(self) -> None:
-        # The rank is found without the weights, so that a rare window keeps its own feature.
-        # Householder's method is then accurate if the heaviest rows come first.
-        rows = self.support[np.argsort(-self.weights[self.support], kind="stable")]
-        size = self.features.shape[1]
+        """Factorise so that a rare window can keep a feature of its own.
+
+        The rank is found without the weights. The given columns, whose zeros are exact, are then
+        made orthonormal in two passes, since one leaves errors that would swamp a light row.
+        """
+        from scipy.linalg import qr, solve_triangular
+
+        rows, size = self.support, self.features.shape[1]
         if len(self.weights) * size > MAX_DENSE_ENTRIES or len(rows) * size**2 > MAX_FACTORISATION:
             raise TooLargeError(f"{size:,} features of {len(rows):,} rows are too many to project")
-        left, values, right = np.linalg.svd(self.features[rows].toarray(), full_matrices=False)
-        rank = np.count_nonzero(values > DEPENDENT * values[0])
-        roots = np.sqrt(self.weights[rows])
-        orthonormal, triangle = np.linalg.qr(roots[:, None] * left[:, :rank])
-        self.whitening = (right[:rank].T / values[:rank]) @ np.linalg.inv(triangle)
+        matrix, roots = self.features[rows].toarray(), np.sqrt(self.weights[rows])
+        _, values, right = np.linalg.svd(np.linalg.qr(matrix, mode="r"), full_matrices=False)
+        row_space = self._row_space = right[values > DEPENDENT * values[0]]
+        matrix *= roots[:, None]
+        norms, kept = np.linalg.norm(matrix, axis=0), np.arange(size)
+        if len(row_space) < size:
+            units = matrix / np.where(norms > 0, norms, 1)
+            kept = qr(units, mode="r", pivoting=True)[1][: len(row_space)]
+        kept = kept[np.argsort(-norms[kept], kind="stable")]
+        inverse = solve_triangular(np.linalg.qr(matrix[:, kept], mode="r"), np.eye(len(kept)))
+        basis = matrix[:, kept] @ inverse
+        shortest = row_space.T @ row_space[:, kept] if len(kept) < size else np.eye(size)[:, kept]
+        self.whitening = shortest @ inverse
         self.fit = np.zeros((size, len(self.weights)))
-        self.fit[:, rows] = self.whitening @ (orthonormal.T * roots)
+        self.fit[:, rows] = shortest @ (inverse @ np.linalg.solve(basis.T @ basis, basis.T * roots))
 
     def __call__(self, values: Floats) -> Floats:
         """The nearest function in the span, in the shape of `values`."""
@@ -136,10 +148,13 @@ class Projection:
     def uniform_error(self, values: Floats, rows: Ints | None = None) -> float:
         """Assumption 4's λ: the least max |values − θᵀφ| over `rows`, by default the support."""
         rows = self.support if rows is None else rows
-        targets, basis = values.ravel()[rows], self.whitened[rows]
+        targets = values.ravel()[rows]
         if not self.indicators:
-            return _chebyshev_error(np.linalg.qr(basis)[0], targets)
+            return _chebyshev_error(
+                np.linalg.qr(self.features[rows] @ self._row_space.T)[0], targets
+            )
         # The best constant for a class is its midrange. A class with no weight stays at 0.
+        basis = self.whitened[rows]
         fitted = np.diff(basis.indptr) > 0
         low, high = np.full(self.rank, np.inf), np.full(self.rank, -np.inf)
         np.minimum.at(low, basis.indices, targets[fitted])

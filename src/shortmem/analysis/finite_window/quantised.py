@@ -10,6 +10,8 @@ every state. Any such way will do. This one follows the states' average density,
 unbounded bins too.
 """
 
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Protocol
@@ -17,12 +19,21 @@ from typing import Protocol
 import numpy as np
 from scipy import sparse
 
-from shortmem.compiled import Floats
+from shortmem.analysis.finite_window.bounds import discretisation_bound
+from shortmem.analysis.finite_window.space import WindowSpace
+from shortmem.analysis.finite_window.start import Bracket, Start
+from shortmem.compiled import Bools, Floats, Ints
 from shortmem.errors import InputError
+from shortmem.features import Indicators
+from shortmem.features.quantisers import Centres, Grid, Quantised
 from shortmem.models import POMDP
+from shortmem.policies import Policy, WindowPolicy
 
 CELL_MASS = 1e-4  # ε is integrated over cells that hold no more than this of any state's readings
-MAX_HALVINGS = 60
+FINE_MASS = 1 / 16
+CELLS_A_BIN = 8
+CROSSING_HALVINGS = 6
+MAX_HALVINGS = 100
 ROUNDING = 1e-14
 
 
@@ -64,37 +75,87 @@ class Binning:
 
     @cached_property
     def channel_error(self) -> float:
-        """ε, rounded up: the cells where O and Ō cross are charged all of their mass."""
-        points = self._points(CELL_MASS)
-        masses = self._masses(points)
-        bins = np.append(0, np.searchsorted(self.edges, points, "right"))
-        by_bin, average = self._masses(self.edges), masses.mean(axis=0)
-        shares = by_bin / np.maximum(by_bin.mean(axis=0), np.finfo(float).tiny)
-        averaged = shares[:, bins] * average
-        gaps = masses - averaged
-        signs = np.sign(gaps) * (np.abs(gaps) > ROUNDING)
-        crossed = np.pad(
-            (signs[:, 1:] != signs[:, :-1]) & (bins[1:] == bins[:-1]), ((0, 0), (1, 1))
-        )
-        errors = np.where(crossed[:, 1:] | crossed[:, :-1], masses + averaged, np.abs(gaps))
-        return min(float(errors.sum(axis=1).max()), 2.0)
+        """ε, rounded up: the small cells where O and Ō cross are charged all of their mass."""
+        points = self._points
+        for _ in range(CROSSING_HALVINGS):
+            points = _halved(points, self._errors(points)[1].any(axis=0))
+        return min(float(self._errors(points)[0].sum(axis=1).max()), 2.0)
 
-    def refined(self, bin_mass: float) -> "Binning":
-        """These bins, split until none holds over `bin_mass` of any state's readings."""
-        points = self._points(CELL_MASS)
-        passed = self.continuous.distribution(points).sum(axis=0) // bin_mass
-        added = points[:-1][np.diff(passed) > 0]
-        return Binning(self.continuous, np.union1d(self.edges, added))
+    @cached_property
+    def refined(self) -> Binning:
+        """These bins, split so that each holds about FINE_MASS of any state's readings at most."""
+        points = self._points
+        passed = np.cumsum(self._masses(points).max(axis=0))[:-1] // FINE_MASS
+        return Binning(self.continuous, np.union1d(self.edges, points[:-1][np.diff(passed) > 0]))
+
+    def optimal_range(self, bracket: Bracket, unpaid_steps: int = 0) -> tuple[float, float]:
+        """A proven range for the continuous model's best reward, by way of the refined bins."""
+        model = self.refined.model
+        low, high = bracket(Start(WindowSpace(model, unpaid_steps), warm_up=True).model())
+        gain = discretisation_bound(model, self.refined.channel_error, unpaid_steps)
+        return low, high + gain
 
     def _masses(self, points: Floats) -> Floats:
         """(states, cells): the chances of the cells that `points` cut the line into."""
         return np.diff(self.continuous.distribution(points), prepend=0, append=1).clip(0)
 
-    def _points(self, cell_mass: float) -> Floats:
+    def _bins(self, points: Floats) -> Ints:
+        """The bin of each cell."""
+        return np.append(0, np.searchsorted(self.edges, points, "right"))
+
+    def _errors(self, points: Floats) -> tuple[Floats, Bools]:
+        """(states, cells): each cell's share of the error, and whether O and Ō cross near it."""
+        masses, bins, by_bin = self._masses(points), self._bins(points), self._masses(self.edges)
+        shares = by_bin / np.maximum(by_bin.mean(axis=0), np.finfo(float).tiny)
+        averaged = shares[:, bins] * masses.mean(axis=0)
+        gaps = masses - averaged
+        signs = np.sign(gaps) * (np.abs(gaps) > ROUNDING)
+        between = np.pad((np.diff(signs) != 0) & (np.diff(bins) == 0), ((0, 0), (1, 1)))
+        crossed = between[:, 1:] | between[:, :-1]
+        return np.where(crossed, masses + averaged, np.abs(gaps)), crossed
+
+    @cached_property
+    def _points(self) -> Floats:
+        """Cuts into cells that are light, both outright and as a share of their bins."""
         points = np.union1d(self.edges, np.sinh(np.arange(-40.0, 41)))
+        allowed = np.clip(self._masses(self.edges) / CELLS_A_BIN, 100 * ROUNDING, CELL_MASS)
         for _ in range(MAX_HALVINGS):
-            heavy = self._masses(points)[:, 1:-1].max(axis=0) > cell_mass
-            if not heavy.any():
+            heavy = (self._masses(points) > allowed[:, self._bins(points)]).any(axis=0)
+            if not heavy[1:-1].any():
                 break
-            points = np.union1d(points, (points[:-1] + points[1:])[heavy] / 2)
+            points = _halved(points, heavy)
         return points
+
+
+def _halved(points: Floats, cells: Bools) -> Floats:
+    """The points, and the middle of each chosen cell that is bounded."""
+    return np.union1d(points, (points[:-1] + points[1:])[cells[1:-1]] / 2)
+
+
+def binned(continuous: ContinuousModel, policy: Policy) -> tuple[Binning, WindowPolicy]:
+    """The bins of a policy that quantises the reading, and the same policy over those bins."""
+    if isinstance(policy, WindowPolicy) and len(policy.interface.readings) == 1:
+        edges, basis = np.zeros(0), policy.basis
+        if isinstance(basis, Quantised):
+            edges, basis = _edges(basis), basis.inner
+        elif isinstance(basis, Indicators):  # It does not look at the reading.
+            basis = Indicators(**basis.stored_fields() | {"column_sizes": (1,)})
+        if isinstance(basis, Indicators):
+            binning = Binning(continuous, edges)
+            interface = replace(binning.model.interface, actions=policy.interface.actions)
+            return binning, replace(policy, interface=interface, basis=basis)
+    raise InputError(
+        f"{continuous.hidden.name} shows a continuous reading, so this needs a policy over bins of "
+        "it. Learn one with --features uniform, quantile or kmeans."
+    )
+
+
+def _edges(basis: Quantised) -> Floats:
+    quantiser = basis.quantiser
+    if isinstance(quantiser, Centres):
+        centres = (quantiser.centres / quantiser.scale)[:, 0]
+        if (np.diff(centres) > 0).all():
+            return (centres[1:] + centres[:-1]) / 2
+    if isinstance(quantiser, Grid):
+        return quantiser.edges[0]
+    raise InputError(f"the bins of a {type(quantiser).__name__} are not rising intervals")

@@ -5,6 +5,7 @@ From the *padded* start a policy acts at once, on windows that are not yet full.
 warm-up is asked for. Every bound holds for any warm-up.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
@@ -18,6 +19,8 @@ from shortmem.analysis.finite_window.space import WindowSpace
 from shortmem.compiled import Floats, Ints
 from shortmem.models import POMDP
 from shortmem.policies import Controller, Policy
+
+Bracket = Callable[[POMDP], tuple[float, float]]  # a proven range for the optimum, in rewards
 
 
 class Start:

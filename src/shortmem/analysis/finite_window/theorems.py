@@ -21,17 +21,15 @@ from shortmem.analysis.finite_window.mdp import Solution, WindowMDP
 from shortmem.analysis.finite_window.quantised import Binning
 from shortmem.analysis.finite_window.space import WindowSpace
 from shortmem.analysis.finite_window.stability import WORK, dobrushin_stability, filter_stability
-from shortmem.analysis.finite_window.start import Start
+from shortmem.analysis.finite_window.start import Bracket, Start
 from shortmem.compiled import Floats
 from shortmem.errors import TooLargeError
 from shortmem.models import POMDP
 from shortmem.policies import Policy
 
-Bracket = Callable[[POMDP], tuple[float, float]]  # proves a range for a model's optimal value
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 NOISE = 1e-9  # figures below this share of max|c|/(1 − β) are rounding, and are given as 0
-FINE_BIN_MASS = 1 / 16  # for the bins that stand in for a continuous reading
 
 
 @dataclass(frozen=True)
@@ -228,28 +226,24 @@ class Theorems:
             stability = replace(exact, cap=stability.cap)
         return bounds.memory_bound(self.model, stability, self.warm_up)
 
-    def _discretisation(self, binning: Binning | None = None) -> float:
-        if (binning := binning or self.binning) is None:
+    def _discretisation(self) -> float:
+        if self.binning is None:
             return 0.0
         unpaid = self.window * self.warm_up
-        return bounds.discretisation_bound(self.model, binning.channel_error, unpaid)
+        return bounds.discretisation_bound(self.model, self.binning.channel_error, unpaid)
 
     @_once
     def optimum(self) -> tuple[float, float]:
-        """A range for the mean optimal value. Finer bins stand in for a continuous reading."""
+        """A range for the optimal value from the start, in rewards."""
         if self.bracket is None:
             raise TooLargeError("no planner was given, so the optimal value is unknown")
         if self.binning is None:
             return self.bracket(self.start().model())
-        fine = self.binning.refined(FINE_BIN_MASS)
-        space = WindowSpace(fine.model, self.window * self.warm_up, self.max_entries)
-        low, high = self.bracket(Start(space, self.warm_up).model())
-        gain = self._discretisation(fine)
-        return (low - gain, high) if self.model.costs else (low, high + gain)
+        return self.binning.optimal_range(self.bracket, self.window * self.warm_up)
 
     def _gap(self, values: Floats) -> tuple[float, float]:
         """A range for the distance from the mean of `values`, by first window, to the optimum."""
-        low, high = np.subtract(self.optimum(), self.start().mean(values))
+        low, high = np.subtract(self.optimum(), self.model.sign * self.start().mean(values))
         return max(low, -high, 0), max(high, -low)
 
     def _bound(
