@@ -11,10 +11,12 @@ import numpy as np
 
 from shortmem.compiled import Floats
 from shortmem.errors import InputError
+from shortmem.learning.base import Task
 from shortmem.learning.budget import Budget
 from shortmem.policies import Policy
 from shortmem.sources import BATCH, ModelSource, Source, Stream
-from shortmem.steps import IDLE, Steps
+from shortmem.specs import as_flag
+from shortmem.steps import IDLE, TRUNCATED, Steps
 
 ROUNDING = 1e-6  # environments often pay in single precision
 
@@ -40,6 +42,17 @@ def whole_episodes(
         batch = budget.collect(stream, policy, steps, episodes)
         episodes -= batch.n_episodes
         yield batch
+
+
+def has_default_budget(task: Task) -> bool:
+    """Whether the budget is the source's own, which suits learners that take whole batches."""
+    return (task.budget.unit, task.budget.limit) == ("steps", task.source.training_steps)
+
+
+def check_counts(**values: int | None) -> None:
+    for name, value in values.items():
+        if value is not None and not (isinstance(value, int | np.integer) and value >= 1):
+            raise InputError(f"{as_flag(name)} must be a whole number, 1 or more, not {value!r}")
 
 
 def check_fractions(**values: float) -> None:
@@ -90,7 +103,7 @@ class RewardScale:
             stepping = np.flatnonzero(batch.kinds != IDLE)
             ends = idle[np.searchsorted(idle, stepping)]
             paid = np.concatenate([[0], np.cumsum(batch.rewards * (batch.kinds != IDLE))])
-            sums = (paid[ends] - paid[stepping])[batch.kinds[ends - 1] > 1]
+            sums = (paid[ends] - paid[stepping])[batch.kinds[ends - 1] >= TRUNCATED]
             self._check(sums, self._total, "the rest of an episode", "--return-range")
         elif np.isfinite(self._total[0]) and isinstance(self._source, ModelSource):
             self._check(batch.returns, self._total, "an episode", "--return-range")

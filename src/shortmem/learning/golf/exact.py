@@ -5,10 +5,20 @@ import math
 from shortmem.analysis.episodic.sample_sizes import start_episodes_for, theorem_radius
 from shortmem.errors import InputError
 from shortmem.learning.base import Task
-from shortmem.learning.episodes import Range, RewardScale, check_fractions, horizon_of
+from shortmem.learning.episodes import (
+    Range,
+    RewardScale,
+    check_counts,
+    check_fractions,
+    has_default_budget,
+    horizon_of,
+)
+from shortmem.learning.finite_class import brings_class, class_for
 from shortmem.learning.golf.finite import FiniteSet, practical_radius
 from shortmem.learning.golf.loop import GolfLoop
 from shortmem.policies.function_class import FiniteClass
+
+__all__ = ["brings_class", "exact_golf"]
 
 DEFAULT_EPOCHS = 2000  # unless the user sets the epochs or a budget
 
@@ -31,14 +41,11 @@ def exact_golf(
     """`epsilon` sets K_est, as a share of the returns' span. It takes at most half the budget."""
     source, budget = task.source, task.budget
     horizon = horizon_of(source, "golf")
-    if functions is None:
-        raise InputError("give a finite class")
+    functions = class_for(source, functions, window)
     check_fractions(epsilon=epsilon, delta=delta)
-    for flag, count in [("--epochs", epochs), ("--start-episodes", start_episodes)]:
-        if count is not None and count < 1:
-            raise InputError(f"{flag} must be 1 or more, not {count}")
+    check_counts(epochs=epochs, start_episodes=start_episodes)
     scale = RewardScale(source, reward_range, return_range)
-    if epochs is None and (budget.unit, budget.limit) == ("steps", source.training_steps):
+    if epochs is None and has_default_budget(task):
         epochs = DEFAULT_EPOCHS
     affordable = min(budget.episodes_left, budget.steps_left // horizon)
     if start_episodes is None:

@@ -18,66 +18,37 @@ import numpy as np
 
 from shortmem.compiled import Floats, Ints, kernel
 from shortmem.errors import InputError, TooLargeError
+from shortmem.learning.finite_class import (
+    backups,
+    in_chunks,
+    pair_shapes,
+    sum_start_values,
+)
 from shortmem.learning.golf.loop import ConfidenceSet
 from shortmem.policies import WindowPolicy
 from shortmem.policies.function_class import FiniteClass, Member, check_actions
 from shortmem.sources import Source
-from shortmem.steps import TERMINATED, Steps
+from shortmem.steps import Steps
 
-MAX_LOSSES = 250_000_000  # 2 GB
+MAX_WEIGHTS = 250_000_000
 TIE = 1e-9  # start values this close, as a share of the span, are equal
-CHUNK_VALUES = 4_000_000
 
 
 def practical_radius(functions: FiniteClass, delta: float) -> float:
     return math.log(sum(functions.totals) / delta) / 2
 
 
-def allowed_values(functions: FiniteClass, level: int, steps: Steps, rows: Ints) -> Floats:
-    """(rows, actions, functions): F's values, with −∞ for the actions that a mask forbids."""
-    windows = steps.windows(rows, functions.window)
-    values = functions.values(level, windows, slice(functions.sizes[level]))
-    if steps.allowed is None:
-        return values
-    check_actions(values, steps.allowed.shape[1])
-    return np.where(steps.allowed[rows][..., None], values, -np.inf)
-
-
-def backups(
-    functions: FiniteClass, level: int, steps: Steps, rows: Ints, discount: float
-) -> Floats:
-    """(rows, functions): r + max f′(z′, ·) for each f′ of the next level, or r after the last."""
-    if level + 1 == functions.horizon:
-        return steps.rewards[rows, None]
-    targets = np.repeat(steps.rewards[rows, None], functions.sizes[level + 1], axis=1)
-    going_on = steps.kinds[rows] != TERMINATED
-    if going_on.any():
-        future = allowed_values(functions, level + 1, steps, rows[going_on] + 1)
-        targets[going_on] += discount * future.max(axis=1)
-    return targets
-
-
-def in_chunks(rows: Ints, functions: FiniteClass, n_actions: int) -> list[Ints]:
-    """`rows` in pieces small enough to hold every function's values at once."""
-    size = max(CHUNK_VALUES // (max(functions.totals) * n_actions), 1)
-    return [rows[first : first + size] for first in range(0, len(rows), size)]
-
-
 class FiniteSet(ConfidenceSet):
     """`radius` is for returns that span 1, and `span` is what they really span."""
 
     def __init__(self, functions: FiniteClass, source: Source, radius: float, span: float) -> None:
-        functions.check_fits(source.name, source.interface, source.horizon)
-        shapes = list(zip((*functions.sizes[1:], 1), functions.totals, strict=True))
-        if (count := sum(map(math.prod, shapes))) > MAX_LOSSES:
-            raise TooLargeError(f"the class needs {count:,} losses; the limit is {MAX_LOSSES:,}")
         self.functions = functions
         self.window = functions.window
         self.interface = source.interface
         self.discount = source.discount
         self.radius = radius
         self.span = span
-        self.losses = [np.zeros(shape) for shape in shapes]
+        self.losses = [np.zeros(shape) for shape in pair_shapes(functions)]
         self.least = [np.zeros(len(table)) for table in self.losses]  # over G, for each f′
         self._start_sums = np.zeros(functions.sizes[0])
         self._starts = 0
@@ -90,8 +61,7 @@ class FiniteSet(ConfidenceSet):
         return self._start_sums / max(self._starts, 1)
 
     def see_starts(self, steps: Steps, rows: Ints) -> None:
-        for chunk in in_chunks(rows, self.functions, self.interface.n_actions):
-            self._start_sums += allowed_values(self.functions, 0, steps, chunk).max(1).sum(0)
+        self._start_sums += sum_start_values(self.functions, steps, rows, self.interface.n_actions)
         self._starts += len(rows)
 
     def add(self, steps: Steps, rows: Ints) -> None:
@@ -121,6 +91,11 @@ class FiniteSet(ConfidenceSet):
         member = self.most_optimistic()
         self.optimism = float(self.start_values[member[0]])
         if member not in self._policies:
+            if sum(policy.weights.size for policy in self._members) > MAX_WEIGHTS:
+                raise TooLargeError(
+                    f"the {len(self._members):,} policies played so far fill the 2 GB allowed for "
+                    "them. Give fewer --epochs, or the class as callables."
+                )
             self._policies[member] = self.functions.policy(self.interface, member)
             self._members[self._policies[member]] = member
         return self._policies[member]
