@@ -18,9 +18,12 @@ from shortmem.errors import (
 )
 
 if TYPE_CHECKING:
+    from shortmem.commands.certify import certify
     from shortmem.commands.evaluate import evaluate
+    from shortmem.commands.export import export
     from shortmem.commands.info import info
     from shortmem.commands.learn import learn
+    from shortmem.commands.plan import plan
     from shortmem.commands.simulate import simulate
     from shortmem.formats.logs.reader import read_log
     from shortmem.formats.models import load_model, save_model
@@ -36,11 +39,14 @@ _MODULES = {
     "Mixture": "policies",
     "POMDP": "models",
     "WindowPolicy": "policies",
+    "certify": "commands.certify",
     "evaluate": "commands.evaluate",
+    "export": "commands.export",
     "info": "commands.info",
     "learn": "commands.learn",
     "load_model": "formats.models",
     "load_policy": "formats.policies",
+    "plan": "commands.plan",
     "read_log": "formats.logs.reader",
     "save_model": "formats.models",
     "simulate": "commands.simulate",
@@ -58,11 +64,14 @@ __all__ = [
     "SourceError",
     "TooLargeError",
     "WindowPolicy",
+    "certify",
     "evaluate",
+    "export",
     "info",
     "learn",
     "load_model",
     "load_policy",
+    "plan",
     "read_log",
     "save_model",
     "simulate",

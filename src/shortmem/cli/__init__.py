@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from shortmem.cli import evaluate, info, learn, simulate
+from shortmem.cli import certify, evaluate, export, info, learn, plan, simulate
 from shortmem.errors import InputError, ShortmemError
 
 app = typer.Typer(
@@ -15,7 +15,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (info.info, learn.learn, evaluate.evaluate, simulate.simulate):
+for command in (
+    info.info,
+    learn.learn,
+    evaluate.evaluate,
+    simulate.simulate,
+    plan.plan,
+    certify.certify,
+    export.export,
+):
     app.command()(command)
 
 

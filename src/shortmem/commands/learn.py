@@ -14,6 +14,7 @@ from shortmem.commands.running import Progress, budget_for, stopping_on_interrup
 from shortmem.errors import Interrupted, SourceError
 from shortmem.learning import METHODS, Budget, Learner, Task
 from shortmem.policies import Policy
+from shortmem.policies.base import check_policy_path
 from shortmem.sources import new_generator
 
 CURVE_POINTS = 200
@@ -61,7 +62,7 @@ def learn(
     name = method.lower() if isinstance(method, str) else getattr(method, "__name__", "custom")
     specs.check_flags(f"--method {name}", make, options)
     if out is not None:
-        storage.check_writable(out)
+        check_policy_path(out)
     training_rng, evaluation_rng = new_generator(seed).spawn(2)
     jobs = count_jobs(jobs)
 

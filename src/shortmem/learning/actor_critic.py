@@ -63,7 +63,7 @@ class ActorCritic(OnPolicyLearner):
         optimism: float = 0.0,
         restart: int | None = None,
     ) -> None:
-        super().__init__(task, features, window, remember_rewards, restart, P["patience"])
+        super().__init__(task, features, window, remember_rewards, restart)
         check_trace(trace)
         if not 0 <= optimism < 1:
             raise InputError(f"--optimism must be at least 0 and below 1, not {optimism}")
@@ -82,7 +82,7 @@ class ActorCritic(OnPolicyLearner):
 
     def advance(self, budget: Budget) -> None:
         source, done = self.source, budget.fraction
-        behaviour = WindowPolicy(source.interface, self.basis, self.weights, "softmax")
+        behaviour = self.acting(self.weights)
         batch, features = self.act(budget, behaviour)
         tables = [
             blocks.padded(t, self.basis.size) for t in (self.weights, self.gradients, self.squares)

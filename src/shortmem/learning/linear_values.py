@@ -10,7 +10,7 @@ single action both are TD(λ), which with λ = 0 is equation 12.
 from __future__ import annotations
 
 from copy import copy
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -79,6 +79,9 @@ class LinearValues:
         part = np.s_[: self.basis.size, : self.columns]
         return self.basis.backed_off(self.weights[part].copy(), self.visits[part])
 
+    def adjust(self, **settings: Any) -> None:
+        self.settings = self.settings._replace(**settings)
+
     def update(self, batch: Steps, features: Features) -> None:
         """Learn from each step of the batch. Raises DivergenceError if the values run away."""
         self._make_room()
@@ -123,7 +126,7 @@ class LinearValues:
             return
         trial = copy(self)
         trial.weights, trial.visits = self.weights.copy(), self.visits.copy()
-        trial.settings = self.settings._replace(schedule=Schedule(0.02, 0.0, 1.0, False, True))
+        trial.adjust(schedule=Schedule(0.02, 0.0, 1.0, False, True))
         try:
             for _ in range(REPLAYED_STEPS // len(batch) + 1):
                 trial.update(batch, features)

@@ -1,5 +1,6 @@
 """What the learners that act on their own weights share."""
 
+import math
 from typing import Any
 
 from shortmem import blocks
@@ -10,8 +11,10 @@ from shortmem.learning.budget import Budget
 from shortmem.policies import WindowPolicy
 from shortmem.steps import Steps
 
-FEWEST_STEPS, MOST_STEPS = 256, 8192  # between changes of behaviour
-STALENESS = 1 / 256  # a batch is this share of the experience so far
+# Behaviour is refreshed after a batch, whose size is a share of the experience planned or had.
+BATCH_SHARE = 1 / 500
+BATCH_SIZES = (128, 8192)
+PATIENCE = 48
 
 
 class OnPolicyLearner(Learner):
@@ -24,19 +27,23 @@ class OnPolicyLearner(Learner):
         window: int | None,
         remember_rewards: bool,
         restart: int | None,
-        patience: int,
     ) -> None:
         self.source, self.rng = task.source, task.rng
         self.basis = task.basis(features, window, remember_rewards)
         self.stream = task.open(self.basis.window, restart=restart)
-        self.patience = patience
+        budget = task.budget
+        self.planned = int(
+            min(
+                budget.limit if budget.unit == "steps" else math.inf,
+                self.source.training_steps / 10,
+            )
+        )
         self.steps = 0
 
     def act(self, budget: Budget, behaviour: WindowPolicy) -> tuple[Steps, Features]:
         """A batch by `behaviour`, and its features."""
-        size = min(
-            max(int(self.steps * STALENESS), FEWEST_STEPS), MOST_STEPS, batch_size(self.basis)
-        )
+        size = max(int(BATCH_SHARE * max(self.steps, self.planned)), BATCH_SIZES[0])
+        size = min(size, BATCH_SIZES[1], batch_size(self.basis))
         batch = budget.collect(self.stream, behaviour, size)
         self.steps += batch.n_steps
         self.watch(batch)
@@ -47,18 +54,25 @@ class OnPolicyLearner(Learner):
     def sprout(self, batch: Steps, *tables: Floats) -> list[Floats]:
         """Add the contexts that recur, and return `tables` with rows for them.
 
-        One step in `patience` extends its context, so that a context appears after about that many
+        One step in PATIENCE extends its context, so that a context appears after about that many
         visits. A compiled source has so many steps that adding them all would mostly add noise.
         """
         known = self.basis.size
         if batch.indicators is not None and isinstance(self.basis, Indicators) and self.basis.grows:
-            rows = self.rng.integers(len(batch), size=len(batch) // self.patience + 1)
+            rows = self.rng.integers(len(batch), size=len(batch) // PATIENCE + 1)
             self.basis.sprout(batch, batch.anchors[rows])
         grown = [blocks.padded(table, self.basis.size) for table in tables]
         if isinstance(self.basis, Indicators) and self.basis.is_table:
             # A longer context replaces its parent, so it starts from the parent's weights.
             grown[0][known : self.basis.size] = grown[0][self.basis.parents(known)]
         return grown
+
+    def acting(
+        self, weights: Floats, temperature: float = 1.0, exploration: float = 0.0
+    ) -> WindowPolicy:
+        """A softmax policy that shares the live basis and `weights`."""
+        interface = self.source.interface
+        return WindowPolicy(interface, self.basis, weights, "softmax", temperature, exploration)
 
     def frozen(self, weights: Floats, rule: str = "greedy") -> WindowPolicy:
         return WindowPolicy(self.source.interface, self.basis.snapshot(), weights, rule)

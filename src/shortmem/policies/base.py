@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -54,7 +55,17 @@ class Policy(storage.Storable, ABC):
 
     def save(self, path: storage.FilePath) -> None:
         """Write the policy as one `.npz` file, atomically."""
+        check_policy_path(path)
         storage.save(self, path)
+
+
+def check_policy_path(path: storage.FilePath) -> None:
+    """Find out, before the work starts, whether a policy can be saved there and loaded again."""
+    if Path(path).suffix.lower() == ".json":
+        raise InputError(
+            f"cannot save a policy as {path}: name it .npz, then use export --format controller"
+        )
+    storage.check_writable(path)
 
 
 class Agent:
