@@ -30,16 +30,20 @@ if TYPE_CHECKING:
     from shortmem.formats.policies import load_policy
     from shortmem.models import POMDP
     from shortmem.models.continuous import GaussianPOMDP
+    from shortmem.models.episodic import episodic_model
     from shortmem.policies import Controller, Mixture, WindowPolicy
+    from shortmem.policies.function_class import FiniteClass
 
 # These are imported on first use, so that the command line starts at once.
 _MODULES = {
     "Controller": "policies",
+    "FiniteClass": "policies.function_class",
     "GaussianPOMDP": "models.continuous",
     "Mixture": "policies",
     "POMDP": "models",
     "WindowPolicy": "policies",
     "certify": "commands.certify",
+    "episodic_model": "models.episodic",
     "evaluate": "commands.evaluate",
     "export": "commands.export",
     "info": "commands.info",
@@ -56,6 +60,7 @@ __all__ = [
     "POMDP",
     "Controller",
     "DivergenceError",
+    "FiniteClass",
     "GaussianPOMDP",
     "InputError",
     "Interrupted",
@@ -65,6 +70,7 @@ __all__ = [
     "TooLargeError",
     "WindowPolicy",
     "certify",
+    "episodic_model",
     "evaluate",
     "export",
     "info",

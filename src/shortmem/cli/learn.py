@@ -5,6 +5,7 @@ from typer import Option
 
 import shortmem
 from shortmem.cli import flags
+from shortmem.cli.episodic_flags import episodic_flags
 from shortmem.cli.log_flags import log_flags
 from shortmem.cli.output import run_with_progress
 
@@ -17,6 +18,13 @@ def method_flags(
         str | None,
         Option(metavar="POLICY", help="q-learning: the policy that acts.  [default: uniform]"),
     ] = None,
+    optimism: Annotated[
+        float | None,
+        Option(
+            metavar="X",
+            help="actor-critic: how far setbacks are played down at first, from 0 to 1.",
+        ),
+    ] = None,
     out: flags.Out = None,
     seed: flags.Seed = 0,
     jobs: flags.Jobs = None,
@@ -24,7 +32,9 @@ def method_flags(
     """Which learner runs, and how."""
 
 
-@flags.with_flags(method_flags, flags.experience_flags, flags.source_flags, log_flags)
+@flags.with_flags(
+    method_flags, flags.experience_flags, episodic_flags, flags.source_flags, log_flags
+)
 def learn(source: flags.Source, as_json: flags.Json = False, **options: Any) -> None:
     """Learn a policy from experience, and say what it is worth."""
     run_with_progress("Learning", partial(shortmem.learn, source, **options), as_json)

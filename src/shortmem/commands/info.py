@@ -2,8 +2,10 @@
 
 from typing import Any
 
+from shortmem.analysis.episodic import decodability_summary
 from shortmem.commands.inputs import opened
 from shortmem.commands.result import Result
+from shortmem.sources import ModelSource
 
 
 def info(
@@ -11,4 +13,7 @@ def info(
 ) -> Result:
     """Summarise a source: its sizes, its objective and how it was read."""
     with opened(source, discount, horizon, **source_options) as system:
-        return Result(details={"source": system.name} | system.describe())
+        details = {"source": system.name} | system.describe()
+        if isinstance(system, ModelSource):
+            details |= decodability_summary(system.model)
+        return Result(details=details)

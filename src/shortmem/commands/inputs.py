@@ -33,6 +33,10 @@ PROBLEMS: dict[str, str | Callable[..., POMDP | Source]] = {
     "noisy-tiger": "shortmem.models.continuous:noisy_tiger",
     "machine-wear": "shortmem.models.continuous:machine_wear",
     "pendulum": "shortmem.sources.continuous:Pendulum",
+    "lock": "shortmem.models.episodic_problems:lock",
+    "hadamard": "shortmem.models.episodic_problems:hadamard",
+    "decodable": "shortmem.models.episodic_problems:decodable",
+    "linear-mdp": "shortmem.models.episodic_problems:linear_mdp",
 }
 
 

@@ -1,17 +1,19 @@
 """Opening a policy file."""
 
 from pathlib import Path
+from typing import Any
 
+import shortmem.policies.function_class
 import shortmem.sources.environment.spaces
 import shortmem.sources.log_interface  # noqa: F401
 from shortmem import storage
 from shortmem.errors import InputError
-from shortmem.features.custom import FeatureFunction, function_to_load
+from shortmem.features.custom import function_to_load
 from shortmem.formats.controller_json import read_controller
 from shortmem.policies import Policy
 
 
-def load_policy(path: storage.FilePath, features: FeatureFunction | None = None) -> Policy:
+def load_policy(path: storage.FilePath, features: Any = None) -> Policy:
     """Load a saved `.npz` policy, or a controller's `.json`. Loading never runs code.
 
     A policy that was learned with a Python function for its features needs that function again.

@@ -12,6 +12,10 @@ METHODS: dict[str, str | Callable[..., Learner]] = {
     "q-learning": "shortmem.learning.q_learning:QLearning",
     "sarsa": "shortmem.learning.sarsa:Sarsa",
     "watkins": "shortmem.learning.sarsa:Watkins",
+    "ucbvi": "shortmem.learning.ucbvi:UCBVI",
+    "golf": "shortmem.learning.golf:golf",
+    "olive": "shortmem.learning.olive:Olive",
+    "is-rl": "shortmem.learning.is_rl:ImportanceSampling",
 }
 
 __all__ = ["METHODS", "Budget", "Learner", "Task"]
