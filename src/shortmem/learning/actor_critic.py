@@ -27,18 +27,12 @@ from shortmem.policies import Policy, WindowPolicy
 from shortmem.policies.window import SOFTMAX, Rule, to_masses
 from shortmem.steps import IDLE, TERMINATED
 
-P = dict(
-    lr=0.3,
-    lrend=0.2,
-    rho=0.99,
-    s0=1.0,
-    tau=0.1,
-    tauend=0.05,
-    kappa=0.5,
-    optend=0.7,
-    vf=0.9,
-    patience=64,
-)
+# Each pair is the value at the start of a budget and at its end.
+RATE = (0.4, 0.06)
+ENTROPY = (0.1, 0.005)  # in standard deviations of the returns
+OPTIMISTIC_SHARE = 0.7  # of a budget
+# What each running average keeps of its past, at each batch.
+SQUARES_MEMORY, VISITS_MEMORY, VARIANCE_MEMORY = 0.99, 0.9, 0.98
 
 
 class Settings(NamedTuple):
@@ -76,9 +70,9 @@ class ActorCritic(OnPolicyLearner):
         )
         self.scratch = blocks.zeros(2, columns)
         self.noise = self.spread = 0.0  # the variances of advantages and of returns
-        # Early steps count for more in a discounted value, and later ones still teach.
+        # The true gradient weighs step t by βᵗ. Its root wastes less of each episode.
         ages = np.arange(round(min(10 * self.source.lookahead, 1e5)) if self.source.endless else 1)
-        self.emphasis = self.source.discount ** (P["kappa"] * ages)
+        self.emphasis = self.source.discount ** (ages / 2)
 
     def advance(self, budget: Budget) -> None:
         source, done = self.source, budget.fraction
@@ -92,26 +86,18 @@ class ActorCritic(OnPolicyLearner):
             n_actions=source.interface.n_actions,
             discount=float(source.discount),
             trace=self.trace,
-            entropy=P["tau"] * P["tauend"] ** done * math.sqrt(self.spread),
-            setbacks=1 - self.optimism * max(1 - done / P["optend"], 0),
+            entropy=anneal(*ENTROPY, done) * math.sqrt(self.spread),
+            setbacks=1 - self.optimism * max(1 - done / OPTIMISTIC_SHARE, 0),
         )
         touched = np.empty(len(weights) + 1, np.int32)
         count, noise, spread = _accumulate(
             *features, batch.actions, batch.rewards, batch.kinds, batch.ages, batch.allowed,
             self.emphasis, weights, gradients, touched, settings, self.scratch,
         )  # fmt: skip
-        memory = 0.98 if self.noise else 0.0
+        memory = VARIANCE_MEMORY if self.noise else 0.0
         self.noise = memory * self.noise + (1 - memory) * noise
         self.spread = memory * self.spread + (1 - memory) * spread
-        _ascend(
-            *tables,
-            touched[:count],
-            settings.n_actions,
-            P["lr"] * P["lrend"] ** done,
-            self.noise * P["s0"],
-            P["rho"],
-            P["vf"],
-        )
+        _ascend(*tables, touched[:count], settings.n_actions, anneal(*RATE, done), self.noise)
         self.weights, self.gradients, self.squares = self.sprout(batch, *tables)
 
     def policy(self) -> WindowPolicy:
@@ -209,18 +195,16 @@ def _ascend(
     n_actions: int,
     rate: float,
     noise: float,
-    rho: float,
-    vf: float,
 ) -> None:
     """Step each weight by its gradient over the root of its recent squares, whatever the scale."""
     value_column, count_column = n_actions, n_actions + 1
     for index in touched:
-        visits = squares[index, count_column] * vf + gradients[index, count_column]
+        visits = squares[index, count_column] * VISITS_MEMORY + gradients[index, count_column]
         squares[index, count_column] = visits
         weights[index, value_column] += gradients[index, value_column] / (visits + 1)
         for action in range(n_actions):
             gradient = gradients[index, action]
-            squares[index, action] = rho * squares[index, action] + gradient**2 + 1e-200
+            squares[index, action] = SQUARES_MEMORY * squares[index, action] + gradient**2 + 1e-200
             weights[index, action] += rate * gradient / math.sqrt(squares[index, action] + noise)
         for column in range(0, gradients.shape[1], BLOCK):
             store_block(gradients, index, column, zero_block())

@@ -36,7 +36,6 @@ class Dynamics(NamedTuple):
 class ModelSource(Source):
     thread_safe = True
     evaluation_steps = 10_000_000
-    training_steps = 30_000_000
 
     def __init__(self, model: POMDP) -> None:
         self.model = model
@@ -46,6 +45,9 @@ class ModelSource(Source):
         self.horizon = model.horizon
         self.sign = model.sign
         self.reward_range = model.reward_range
+        # More kinds of step need more experience.
+        kinds_of_step = model.n_actions * model.n_observations
+        self.training_steps = 4_000_000 * min(max(round(kinds_of_step**0.5), 3), 12)
 
     @cached_property
     def dynamics(self) -> Dynamics:

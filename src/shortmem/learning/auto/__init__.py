@@ -11,4 +11,4 @@ def auto(
     task: Task, *, window: int | None = None, features: Any = None, remember_rewards: bool = False
 ) -> Learner:
     """Race learners against each other. A window or features that the user gives are kept."""
-    return Race(task, discrete_candidates(task.source, window, features, remember_rewards))
+    return Race(task, discrete_candidates(task, window, features, remember_rewards))

@@ -1,45 +1,78 @@
 """The learners that race on a source with discrete observations and cheap steps."""
 
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
+from shortmem.features.catalog import named_window
 from shortmem.learning.actor_critic import ActorCritic
 from shortmem.learning.auto.race import Candidate
+from shortmem.learning.base import Task
 from shortmem.learning.sarsa import Sarsa, Watkins
-from shortmem.sources import Source
+from shortmem.sources.lockstep import LONGEST_RESTART
 
 LEARNERS = {"actor-critic": ActorCritic, "sarsa": Sarsa, "watkins": Watkins}
+WORTH_A_CANDIDATE = {"steps": 100_000, "episodes": 1500, "seconds": 0.05}
 
-RECIPES: tuple[tuple[str, dict[str, int], dict[str, Any]], ...] = (
-    ("actor-critic", {"lags": 8, "suffixes": 3}, {}),
-    ("actor-critic", {"lags": 8, "suffixes": 3}, {"optimism": 0.95}),
-    ("actor-critic", {"suffixes": 4}, {"optimism": 0.5}),
-    ("watkins", {"openings": 24}, {}),
-    ("sarsa", {"suffixes": 6}, {}),
-    ("actor-critic", {"suffixes": 1}, {}),
-    ("actor-critic", {"suffixes": 0}, {}),
-    ("actor-critic", {"lags": 24, "suffixes": 1}, {}),
+
+class Recipe(NamedTuple):
+    method: str
+    features: str  # the basis that spans the whole window
+    window: int
+    suffixes: int | None = None  # the length of any suffixes beside it
+    optimism: float | None = None
+    lookaheads: float | None = None  # how soon to restart, if sooner than usual
+
+
+# The most widely useful come first.
+RECIPES = (
+    # Noisy evidence adds up over lags, and the last few steps interact.
+    Recipe("actor-critic", "lags", 8, suffixes=3, optimism=0.95),
+    Recipe("actor-critic", "suffixes", 5, optimism=0.5),
+    # A plan from the start, past actions that would be ruinous.
+    Recipe("watkins", "openings", 24, lookaheads=1.5),
+    Recipe("actor-critic", "lags", 8, suffixes=3),
+    # One cue from long ago.
+    Recipe("actor-critic", "lags", 24, suffixes=1, optimism=0.5),
+    # Little memory is needed, and the smaller policy wins a tie.
+    Recipe("actor-critic", "suffixes", 2, optimism=0.9),
+    Recipe("actor-critic", "suffixes", 1),
+    # Rewards that only a systematic search would find.
+    Recipe("sarsa", "tabular", 0),
 )
 
 
 def discrete_candidates(
-    source: Source, window: int | None, features: Any, remember_rewards: bool
+    task: Task, window: int | None, features: Any, remember_rewards: bool
 ) -> list[Candidate]:
+    """A candidate for each recipe, with the user's window and features in place of its own."""
+    recipes = list(RECIPES)
+    if features is not None:
+        basis = task.basis(features, window, remember_rewards)
+        if basis.reads_action:
+            recipes = [recipe for recipe in recipes if recipe.method != "actor-critic"]
+        if not isinstance(features, str) or named_window(features) is not None:
+            window = basis.window
+
     candidates = {}
-    for method, terms, options in RECIPES:
-        longest = max(terms.values()) if window is None else window
-        own = "+".join(f"{name}:{min(length, longest)}" for name, length in terms.items())
-        chosen = own if features is None else features
+    for recipe in recipes:
+        length = recipe.window if window is None else window
+        chosen = recipe.features if features is None else features
+        if features is None and recipe.suffixes is not None:
+            chosen += f"+suffixes:{min(recipe.suffixes, length)}"
+        options: dict[str, Any] = {"window": length}
+        if recipe.optimism:
+            options["optimism"] = recipe.optimism
+        if recipe.lookaheads and task.source.endless:
+            options["restart"] = min(
+                round(recipe.lookaheads * task.source.lookahead), LONGEST_RESTART
+            )
         label = {
-            "method": method,
+            "method": recipe.method,
             "features": chosen if isinstance(chosen, str) else "custom",
         } | options
         make = partial(
-            LEARNERS[method],
-            window=window,
-            features=chosen,
-            remember_rewards=remember_rewards,
-            **options,
+            LEARNERS[recipe.method], features=chosen, remember_rewards=remember_rewards, **options
         )
         candidates[str(label)] = Candidate(label, make)
-    return list(candidates.values())
+    affordable = int(task.budget.limit / WORTH_A_CANDIDATE[task.budget.unit])
+    return list(candidates.values())[: max(affordable, 1)]
