@@ -10,7 +10,6 @@ import runpy
 import sys
 from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from time import perf_counter
@@ -49,10 +48,14 @@ def speed(data):
             print(pool.submit(solve, source, window).result())
 
 
+def bracket(model):
+    return tuple(sorted(model.sign * end for end in optimal_bracket(model, 0.03, gap=1e-7)))
+
+
 def bounds(models):
     sys.path.append(str(TESTS))
     all_bounds = runpy.run_path(str(TESTS / "theory" / "cases.py"))["all_bounds"]
-    bracket, found = partial(optimal_bracket, seconds=0.03, gap=1e-7), defaultdict(list)
+    found = defaultdict(list)
     for seed in range(models):
         for name, bound in all_bounds(seed, bracket):
             found[name].append([bound.total, *bound.error, bound.vacuous])

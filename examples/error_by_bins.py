@@ -24,7 +24,7 @@ for count in counts:
     binning = theory.Binning(model, np.linspace(-2.5, 2.5, count + 1)[1:-1])
     policy, _ = theory.plan_window_mdp(binning.model, 0)
     losses.append(optimum - exact_value(binning.model, policy))
-    bounds.append(theory.discretisation_bound(binning.model, binning.channel_error))
+    bounds.append(binning.gain())
     print(f"{count} bins: loss {losses[-1]:.3g}, discretisation term {bounds[-1]:.3g}")
 
 figure, (left, right) = new_figure("What a policy loses by seeing only the bin of a reading", 2)

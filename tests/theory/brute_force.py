@@ -94,5 +94,5 @@ def optimal_bracket(model, most_leaves=20_000):
         for weights in reversed(levels[:-1]):
             later = values.reshape(len(weights), model.n_actions, -1).sum(axis=2)
             values = (weights @ rewards.T + discount * later).max(axis=1)
-        ends.append(values.sum())
-    return tuple(ends)
+        ends.append(model.sign * values.sum())
+    return min(ends), max(ends)

@@ -55,7 +55,7 @@ def computed(model, policy, features, window):
         "windows": listed(space)[full],
         "stationary_joint": law.joint[full],
         "pi_x": law.states,
-        "true_value_hx": start.state_values(start.chain(policy)),
+        "true_value_hx": start.state_values(policy),
         "true_value_h": truth,
         "td_limit_theta": limit.theta,
         "td_error_vs_true": errors(limit.values),

@@ -50,7 +50,7 @@ def test_the_induced_model_and_the_channels_error():
     np.testing.assert_allclose(binning.model.opening.toarray(), [[0.25, 0.75], [0.75, 0.25]])
     for bins in (1, 2, 10, 5000):
         error = ramps(0.5, np.arange(1, bins) / bins).channel_error
-        assert 0.5 / bins <= error <= 0.505 / bins
+        assert 0.5 / bins <= error <= 0.5001 / bins
 
 
 def test_the_error_of_one_unbounded_bin():

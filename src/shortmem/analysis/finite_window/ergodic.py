@@ -18,8 +18,8 @@ from scipy import sparse
 
 from shortmem.analysis.chain import MAX_LINKS
 from shortmem.analysis.finite_window.filtering import conditioned
-from shortmem.analysis.finite_window.space import WindowSpace
-from shortmem.analysis.finite_window.start import Start
+from shortmem.analysis.finite_window.space import ABSENT, WindowSpace
+from shortmem.analysis.finite_window.start import Start, WindowChain
 from shortmem.arrays import owners_of
 from shortmem.compiled import Floats, Ints
 from shortmem.errors import InputError, TooLargeError
@@ -85,15 +85,15 @@ def stationary_law(
     """The law that the chain settles to from that start. Raises NotErgodicError if none."""
     table = space.probabilities(policy)
     chain = Start(space, warm_up).chain(table, max_links)
-    links = chain.transitions.copy()
+    links = chain.pairs.transitions.copy()
     links.sum_duplicates()
     links.eliminate_zeros()
-    pairs = _recurrent(links)
-    links = links[pairs][:, pairs]
-    joint = np.zeros((len(space), space.model.n_states))
-    balanced = _eliminated(links.toarray()) if len(pairs) <= MAX_ELIMINATED else _iterated(links)
-    joint[chain.nodes[pairs], chain.states[pairs]] = balanced
-    return StationaryLaw(space, table, joint)
+    kept = _recurrent(links)
+    links = links[kept][:, kept]
+    masses = np.zeros((len(chain.stems), space.model.n_states))
+    balanced = _eliminated(links.toarray()) if len(kept) <= MAX_ELIMINATED else _iterated(links)
+    masses[chain.pairs.nodes[kept], chain.pairs.states[kept]] = balanced
+    return StationaryLaw(space, table, _step_later(space, chain, masses))
 
 
 def state_minorant(model: POMDP) -> Floats:
@@ -114,6 +114,22 @@ def perturbed(policy: WindowPolicy, rate: float) -> WindowPolicy:
     return WindowPolicy(
         policy.interface, policy.basis, policy.weights, policy.rule, policy.temperature, exploration
     )
+
+
+def _step_later(space: WindowSpace, chain: WindowChain, masses: Floats) -> Floats:
+    """The law of (window, state), one step after a law of (node, state)."""
+    model, count = space.model, space.model.n_observations
+    joint = np.zeros((len(space), model.n_states))
+    for action in range(model.n_actions):
+        moves = slice(action * count, (action + 1) * count)
+        leaving = np.zeros((len(space.successors), model.n_states))
+        np.add.at(leaving, chain.stems, masses * chain.probabilities[:, [action]])
+        arriving, targets = leaving @ model.transition_matrix(action), space.successors[:, moves]
+        stems, seen = np.nonzero(targets != ABSENT)
+        np.add.at(
+            joint, targets[stems, seen], arriving[stems] * space.filter.likelihoods[moves][seen]
+        )
+    return joint
 
 
 def _recurrent(links: sparse.csr_array) -> Ints:

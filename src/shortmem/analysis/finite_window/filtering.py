@@ -123,7 +123,7 @@ class Filter:
 def require_discounted(model: POMDP) -> None:
     if model.horizon is not None or model.discount == 1:
         raise InputError(
-            f"a window MDP needs a discount below 1 and no horizon, unlike {model.name}. "
+            f"the theory of windows needs a discount below 1 and no horizon, unlike {model.name}. "
             "Give --discount, and leave out --horizon."
         )
 
@@ -133,6 +133,13 @@ def steered(steps: list[Branches], values: Floats) -> Floats:
     for branches in reversed(steps):
         values = branches.expect(values).max(axis=1)
     return values
+
+
+def distinct(rows: Floats) -> tuple[Ints, Ints]:
+    """Where each distinct row first stands, and which of those each row is."""
+    keys = np.ascontiguousarray(rows).view(f"V{rows.shape[1] * rows.itemsize}")
+    _, kept, copies = np.unique(keys.ravel(), return_index=True, return_inverse=True)
+    return kept, copies
 
 
 def conditioned(joint: Floats) -> tuple[Ints, Floats, Floats]:

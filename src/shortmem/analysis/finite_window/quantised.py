@@ -20,7 +20,8 @@ import numpy as np
 from scipy import sparse
 
 from shortmem.analysis.finite_window.bounds import discretisation_bound
-from shortmem.analysis.finite_window.space import WindowSpace
+from shortmem.analysis.finite_window.filtering import require_discounted
+from shortmem.analysis.finite_window.space import WindowSpace, checked_window_policy
 from shortmem.analysis.finite_window.start import Bracket, Start
 from shortmem.compiled import Bools, Floats, Ints
 from shortmem.errors import InputError
@@ -32,9 +33,10 @@ from shortmem.policies import Policy, WindowPolicy
 CELL_MASS = 1e-4  # ε is integrated over cells that hold no more than this of any state's readings
 FINE_MASS = 1 / 16
 CELLS_A_BIN = 8
-CROSSING_HALVINGS = 6
+CROSSING_HALVINGS = 8
+MARGIN = 1e-4  # for what the crossings still hide, which is about 1e-6 of ε
 MAX_HALVINGS = 100
-ROUNDING = 1e-14
+ROUNDING = 1e-15
 
 
 class ContinuousModel(Protocol):
@@ -75,11 +77,17 @@ class Binning:
 
     @cached_property
     def channel_error(self) -> float:
-        """ε, rounded up: the small cells where O and Ō cross are charged all of their mass."""
+        """ε, rounded up. A sum over cells is exact but for those in which O and Ō cross."""
         points = self._points
         for _ in range(CROSSING_HALVINGS):
-            points = _halved(points, self._errors(points)[1].any(axis=0))
-        return min(float(self._errors(points)[0].sum(axis=1).max()), 2.0)
+            changes = np.diff(np.sign(self._gaps(points))).any(axis=0)
+            between = np.pad(changes & (np.diff(self._bins(points)) == 0), 1)
+            points = _halved(points, between[1:] | between[:-1])
+        return min(float(np.abs(self._gaps(points)).sum(axis=1).max()) * (1 + MARGIN), 2.0)
+
+    def gain(self, unpaid_steps: int = 0) -> float:
+        """Theorem 4's discretisation term: the most that the readings are worth beyond the bins."""
+        return discretisation_bound(self.model, self.channel_error, unpaid_steps)
 
     @cached_property
     def refined(self) -> Binning:
@@ -89,11 +97,10 @@ class Binning:
         return Binning(self.continuous, np.union1d(self.edges, points[:-1][np.diff(passed) > 0]))
 
     def optimal_range(self, bracket: Bracket, unpaid_steps: int = 0) -> tuple[float, float]:
-        """A proven range for the continuous model's best reward, by way of the refined bins."""
-        model = self.refined.model
+        """A proven range for the continuous model's optimal value, by way of the refined bins."""
+        model, gain = self.refined.model, self.refined.gain(unpaid_steps)
         low, high = bracket(Start(WindowSpace(model, unpaid_steps), warm_up=True).model())
-        gain = discretisation_bound(model, self.refined.channel_error, unpaid_steps)
-        return low, high + gain
+        return (low - gain, high) if model.costs else (low, high + gain)
 
     def _masses(self, points: Floats) -> Floats:
         """(states, cells): the chances of the cells that `points` cut the line into."""
@@ -103,22 +110,18 @@ class Binning:
         """The bin of each cell."""
         return np.append(0, np.searchsorted(self.edges, points, "right"))
 
-    def _errors(self, points: Floats) -> tuple[Floats, Bools]:
-        """(states, cells): each cell's share of the error, and whether O and Ō cross near it."""
-        masses, bins, by_bin = self._masses(points), self._bins(points), self._masses(self.edges)
+    def _gaps(self, points: Floats) -> Floats:
+        """(states, cells): O − Ō."""
+        masses, by_bin = self._masses(points), self._masses(self.edges)
         shares = by_bin / np.maximum(by_bin.mean(axis=0), np.finfo(float).tiny)
-        averaged = shares[:, bins] * masses.mean(axis=0)
-        gaps = masses - averaged
-        signs = np.sign(gaps) * (np.abs(gaps) > ROUNDING)
-        between = np.pad((np.diff(signs) != 0) & (np.diff(bins) == 0), ((0, 0), (1, 1)))
-        crossed = between[:, 1:] | between[:, :-1]
-        return np.where(crossed, masses + averaged, np.abs(gaps)), crossed
+        gaps = masses - shares[:, self._bins(points)] * masses.mean(axis=0)
+        return gaps * (np.abs(gaps) > ROUNDING)
 
     @cached_property
     def _points(self) -> Floats:
         """Cuts into cells that are light, both outright and as a share of their bins."""
         points = np.union1d(self.edges, np.sinh(np.arange(-40.0, 41)))
-        allowed = np.clip(self._masses(self.edges) / CELLS_A_BIN, 100 * ROUNDING, CELL_MASS)
+        allowed = np.clip(self._masses(self.edges) / CELLS_A_BIN, 1000 * ROUNDING, CELL_MASS)
         for _ in range(MAX_HALVINGS):
             heavy = (self._masses(points) > allowed[:, self._bins(points)]).any(axis=0)
             if not heavy[1:-1].any():
@@ -134,7 +137,9 @@ def _halved(points: Floats, cells: Bools) -> Floats:
 
 def binned(continuous: ContinuousModel, policy: Policy) -> tuple[Binning, WindowPolicy]:
     """The bins of a policy that quantises the reading, and the same policy over those bins."""
+    require_discounted(continuous.hidden)
     if isinstance(policy, WindowPolicy) and len(policy.interface.readings) == 1:
+        checked_window_policy(policy, policy.window)
         edges, basis = np.zeros(0), policy.basis
         if isinstance(basis, Quantised):
             edges, basis = _edges(basis), basis.inner

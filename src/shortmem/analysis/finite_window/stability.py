@@ -19,7 +19,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from shortmem.analysis.finite_window.filtering import Branches, conditioned, steered
+from shortmem.analysis.finite_window.filtering import (
+    MAX_ENTRIES,
+    Branches,
+    conditioned,
+    distinct,
+    steered,
+)
 from shortmem.analysis.finite_window.mdp import WindowMDP
 from shortmem.compiled import Floats, Ints
 from shortmem.errors import InputError, TooLargeError
@@ -30,7 +36,7 @@ WORK = 20_000_000  # entries of beliefs that are computed for the terms, and aga
 MAX_DEPTH = 60
 NEGLIGIBLE = 1e-4  # terms with a smaller discount are left to the ceiling
 CHUNK = 1_000_000  # entries of beliefs that are folded at once
-MAX_COMPARED = 500_000_000  # rows² × columns, for a Dobrushin coefficient
+MAX_COMPARED = 200_000_000  # rows² × columns, for a Dobrushin coefficient
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +96,7 @@ def dobrushin_stability(model: POMDP, window: int) -> Stability:
 def contraction_rate(model: POMDP) -> float:
     """α. Below 1, the filter forgets its prior at that rate."""
     return max(
-        (1 - dobrushin(model.transition_matrix(action)))
+        max(1 - dobrushin(model.transition_matrix(action)), 0)
         * (2 - dobrushin(model.emission_matrix(action)))
         for action in range(model.n_actions)
     )
@@ -98,15 +104,15 @@ def contraction_rate(model: POMDP) -> float:
 
 def dobrushin(kernel: ArrayLike) -> float:
     """Dobrushin's coefficient: the least overlap Σ min(p, q) of two rows, from 0 to 1."""
-    from scipy.spatial.distance import pdist
-
     table = sparse.csr_array(kernel)
-    height, width = table.shape
     if (table @ table[[0]].toarray().ravel()).min() == 0:
         return 0.0
-    if height**2 * max(width, 20) > MAX_COMPARED:
-        raise TooLargeError(f"{height:,} rows are too many to compare in pairs")
-    return max(1 - float(pdist(table.toarray(), "cityblock").max(initial=0)) / 2, 0.0)
+    if table.shape[0] * table.shape[1] <= MAX_ENTRIES:
+        rows = table.toarray()
+        rows = rows[distinct(rows)[0]]
+        if len(rows) * rows.size <= MAX_COMPARED:
+            return min(float(np.minimum(row, rows).sum(axis=1).min()) for row in rows)
+    raise TooLargeError(f"{table.shape[0]:,} rows are too many to compare in pairs")
 
 
 class _Game:
@@ -138,7 +144,7 @@ class _Game:
                 branches.moves % model.n_observations,
                 bayes.update(beliefs, branches),
             )
-            kept, copies = _distinct(np.column_stack([symbols, beliefs]))
+            kept, copies = distinct(np.column_stack([symbols, beliefs.round(14)]))
             symbols, beliefs = symbols[kept], beliefs[kept]
             steps.append((branches, copies))
 
@@ -192,13 +198,6 @@ def _padded_distances(mdp: WindowMDP) -> Floats:
         windows = space.successors[space.stems[windows[branches.parents]], branches.moves]
         beliefs = space.filter.update(beliefs, branches)
     return distances
-
-
-def _distinct(rows: Floats) -> tuple[Ints, Ints]:
-    """Where each distinct row first stands, and which of those each row is, up to rounding."""
-    keys = np.ascontiguousarray(rows.round(14)).view(f"V{rows.shape[1] * rows.itemsize}")
-    _, kept, copies = np.unique(keys.ravel(), return_index=True, return_inverse=True)
-    return kept, copies
 
 
 def _affordable(values: Iterator[float], most: int) -> Floats:

@@ -8,19 +8,29 @@ warm-up is asked for. Every bound holds for any warm-up.
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
 from shortmem.analysis.chain import MAX_LINKS, JointChain, joint_chain
-from shortmem.analysis.finite_window.filtering import Branches, conditioned, steered
+from shortmem.analysis.finite_window.filtering import Branches, conditioned, distinct, steered
 from shortmem.analysis.finite_window.space import WindowSpace
 from shortmem.compiled import Floats, Ints
 from shortmem.models import POMDP
 from shortmem.policies import Controller, Policy
 
-Bracket = Callable[[POMDP], tuple[float, float]]  # a proven range for the optimum, in rewards
+Bracket = Callable[[POMDP], tuple[float, float]]  # proves a range for the optimum, in own units
+
+
+class WindowChain(NamedTuple):
+    """Windows with the same stem and the same chances of acting share a future, and so a node."""
+
+    pairs: JointChain  # of a node and a state
+    nodes: Ints  # for each window
+    stems: Ints  # for each node
+    probabilities: Floats  # (nodes, actions)
 
 
 class Start:
@@ -52,35 +62,37 @@ class Start:
             return float(self._opening @ steered(self._steps, values))
         return float(self.chances @ values)
 
-    def chain(self, policy: Policy | ArrayLike, max_links: int = MAX_LINKS) -> JointChain:
-        """The chain of (window, state) under a policy. Its `nodes` are the space's windows."""
+    def chain(self, policy: Policy | ArrayLike, max_links: int = MAX_LINKS) -> WindowChain:
+        """The chain of memory and state under a policy, from this start."""
         space, model = self.space, self.space.model
         table = space.probabilities(policy)
         if self.unpaid_steps:
             table[space.n_full :] = 1 / model.n_actions
-        windows, actions = np.nonzero(table)
+        examples, nodes = distinct(np.column_stack([space.stems, table]))
+        stems, table = space.stems[examples], table[examples]
+        owners, actions = np.nonzero(table)
         width = len(space.first) + 1
-        space.filter.require_room(len(windows) * width)
-        successors = np.zeros((len(windows), width), np.int32)
+        space.filter.require_room(len(owners) * width)
+        successors = np.zeros((len(owners), width), np.int32)
         listed = space.successors.reshape(-1, model.n_actions, model.n_observations)
-        # What cannot happen may lead anywhere.
-        successors[:, : model.n_observations] = listed[space.stems[windows], actions].clip(0)
-        starts = np.append(space.first, 0).clip(0)
-        offsets = np.searchsorted(windows, np.arange(len(space) + 1))
-        chances = table[windows, actions]
+        # What cannot happen is ABSENT, and so leads to the last window's node, as good as any.
+        successors[:, : model.n_observations] = nodes[listed[stems[owners], actions]]
+        starts = np.append(nodes[space.first], 0)
+        offsets = np.searchsorted(owners, np.arange(len(examples) + 1))
+        chances = table[owners, actions]
         controller = Controller(model.interface, starts, offsets, actions, chances, successors)
-        return joint_chain(model, controller, max_links)
+        return WindowChain(joint_chain(model, controller, max_links), nodes, stems, table)
 
-    def state_values(self, chain: JointChain) -> Floats:
-        """(first windows, states): the true value in the model's units, 0 for what cannot occur."""
-        model = self.space.model
-        values = np.zeros((len(self.space), model.n_states))
-        values[chain.nodes, chain.states] = model.sign * chain.values(model.discount)
-        return values[self.windows]
+    def state_values(self, policy: Policy | ArrayLike, max_links: int = MAX_LINKS) -> Floats:
+        """(first windows, states): a policy's true value, or 0 where the state cannot occur."""
+        model, (pairs, nodes, stems, _) = self.space.model, self.chain(policy, max_links)
+        values = np.zeros((len(stems), model.n_states))
+        values[pairs.nodes, pairs.states] = model.sign * pairs.values(model.discount)
+        return values[nodes[self.windows]] * (self.beliefs > 0)
 
     def true_values(self, policy: Policy | ArrayLike, max_links: int = MAX_LINKS) -> Floats:
         """What a policy is worth in the real model, given each first window."""
-        return (self.beliefs * self.state_values(self.chain(policy, max_links))).sum(axis=1)
+        return (self.beliefs * self.state_values(policy, max_links)).sum(axis=1)
 
     def error(self, truth: Floats, values: Floats, worst: bool = False) -> float:
         """E|truth − value| over first windows, where `values` has an entry for every window."""
@@ -94,7 +106,8 @@ class Start:
         model = self.space.model
         if not self.unpaid_steps:
             return model
-        beliefs, kinds = np.unique(self.beliefs, axis=0, return_inverse=True)
+        examples, kinds = distinct(self.beliefs)
+        beliefs = self.beliefs[examples]
         count = max(len(beliefs), model.n_observations)
         joint = np.zeros((model.n_states, count))
         joint[:, : len(beliefs)] = beliefs.T * np.bincount(kinds, self.chances)

@@ -70,9 +70,9 @@ def _once(method: Method) -> Method:
 class Theorems:
     """The bounds for a window policy in a model, or in the `Binning` of a continuous one.
 
-    `features` are TD's. `bracket`, such as `shortmem.planning.optimal_bracket`, is needed for the
-    errors that involve the optimal value. `stationary` chooses the table of beliefs: the policy's
-    own, or the filter from the default prior.
+    `features` are TD's. `bracket`, such as `lambda model: shortmem.plan(model).optimal`, is needed
+    for the errors that involve the optimal value. `stationary` chooses the table of beliefs: the
+    policy's own, or the filter from the default prior.
     """
 
     def __init__(
@@ -227,14 +227,11 @@ class Theorems:
         return bounds.memory_bound(self.model, stability, self.warm_up)
 
     def _discretisation(self) -> float:
-        if self.binning is None:
-            return 0.0
-        unpaid = self.window * self.warm_up
-        return bounds.discretisation_bound(self.model, self.binning.channel_error, unpaid)
+        return self.binning.gain(self.window * self.warm_up) if self.binning else 0.0
 
     @_once
     def optimum(self) -> tuple[float, float]:
-        """A range for the optimal value from the start, in rewards."""
+        """A range for the optimal value from the start."""
         if self.bracket is None:
             raise TooLargeError("no planner was given, so the optimal value is unknown")
         if self.binning is None:
@@ -243,7 +240,7 @@ class Theorems:
 
     def _gap(self, values: Floats) -> tuple[float, float]:
         """A range for the distance from the mean of `values`, by first window, to the optimum."""
-        low, high = np.subtract(self.optimum(), self.model.sign * self.start().mean(values))
+        low, high = np.subtract(self.optimum(), self.start().mean(values))
         return max(low, -high, 0), max(high, -low)
 
     def _bound(
