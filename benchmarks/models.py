@@ -51,7 +51,7 @@ def steps_per_second(method, model, steps, **options):
     return steps / (process_time() - started)
 
 
-def beside_c(model, window, method, steps, **options):
+def beside_c(model, window, method, steps, /, **options):
     """The median rates of runs that take turns with the C loop."""
     steps_per_second(method, model, 100_000, **options)  # compiles
     pairs = [

@@ -22,7 +22,7 @@ from shortmem.features.basis import count_active, feature_index, feature_value, 
 from shortmem.learning.base import Task
 from shortmem.learning.budget import Budget
 from shortmem.learning.linear_values import check_trace
-from shortmem.learning.on_policy import OnPolicyLearner
+from shortmem.learning.on_policy import OnPolicyLearner, anneal
 from shortmem.policies import Policy, WindowPolicy
 from shortmem.policies.window import SOFTMAX, Rule, to_masses
 from shortmem.steps import IDLE, TERMINATED
