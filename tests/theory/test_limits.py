@@ -133,6 +133,15 @@ def test_assumption_5_for_a_table(discount, holds):
     assert (verdict.holds, verdict.low) == (holds, pytest.approx(2 * discount**2))
 
 
+@pytest.mark.parametrize("classes", [[[0, 1], [1, 2]], [[0, 0], [1, 0]], [[0, 1], [1, 1]]])
+def test_the_formula_for_indicators_agrees_with_the_search(classes):
+    features = np.eye(3)[np.array(classes)]
+    ratio = theory.check_exploration(uniform_law(machine_repair(discount=0.5), 0), features).low
+    for factor, holds in [(0.999, True), (1.001, False)]:
+        law = uniform_law(machine_repair(discount=factor * 0.5 / ratio**0.5), 0)
+        assert theory.check_exploration(law, -features).holds is holds
+
+
 def test_assumption_5_fails_if_an_action_is_never_taken():
     model = machine_repair(discount=0.1)
     law = theory.stationary_law(theory.WindowSpace(model, 0), np.eye(2))

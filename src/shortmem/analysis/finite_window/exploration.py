@@ -20,7 +20,7 @@ import numpy as np
 from scipy import sparse
 
 from shortmem.analysis.finite_window.ergodic import StationaryLaw
-from shortmem.analysis.finite_window.projection import MAX_DENSE_ENTRIES, Projection, pair_features
+from shortmem.analysis.finite_window.projection import Projection, pair_features
 from shortmem.compiled import Floats, Ints
 
 MAX_PROGRAMS = 2000
@@ -54,16 +54,17 @@ def check_exploration(
         return Verdict(
             False, np.inf, np.inf, "some features belong to actions that are never taken"
         )
+    if explored.indicators:
+        # Both matrices are diagonal, and a θ can favour one indicator wherever it is on offer.
+        offered = sparse.kron(sparse.eye_array(len(visited)), np.ones((1, n_actions))) @ matrix > 0
+        ratio = square * float(((law.windows[visited] @ offered) @ explored.whitening**2).max())
+        return Verdict(ratio < ONE, ratio, ratio, f"the ratio is {ratio:.4g}, and must be below 1")
     high = square / float(chances.min()) if chances.all() else np.inf
-    if explored.indicators and explored.rank == len(rows):
-        return Verdict(high < ONE, high, high, "for a table the ratio is β²/min γ(u | h)")
     if high < ONE:
         return Verdict(True, 0.0, high, "every action has a chance above β²")
-    if len(rows) * explored.rank > MAX_DENSE_ENTRIES or explored.rank > 2000:
-        return Verdict(None, 0.0, high, "there are too many features to search")
-    basis = explored.whitened.toarray() if sparse.issparse(explored.whitened) else explored.whitened
-    scaled = basis.reshape(len(visited), n_actions, -1) * np.sqrt(law.windows[visited, None, None])
-    return _Search(np.sqrt(square) * scaled, high).run(max_programs)
+    scales = np.sqrt(square * law.windows[visited, None, None])
+    vectors = scales * explored.whitened.reshape(len(visited), n_actions, explored.rank)
+    return _Search(vectors, high).run(max_programs)
 
 
 class _Search:

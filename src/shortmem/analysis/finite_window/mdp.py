@@ -27,6 +27,7 @@ from shortmem.models import POMDP
 from shortmem.policies import Policy, WindowPolicy
 
 TOLERANCE = 1e-11  # the default error of optimal values, as a share of max|c|/(1 − β)
+DAMPING = 0.8  # Full steps would keep ringing where the best policy runs in cycles.
 SWEEPS = 300  # of value iteration, between exact evaluations of the greedy policy
 MAX_EVALUATIONS = 100
 MAX_LISTED = 100_000  # a larger policy lists only the windows that it can reach
@@ -157,10 +158,11 @@ class WindowMDP:
         no_q = np.zeros((0, model.n_actions))
         for sweeps in range(1, SWEEPS * MAX_EVALUATIONS):
             low, high = _sweep(*self._tables, values, updated, no_q)
-            values, updated = updated, values
             if (error := reach * (high - low) / 2) <= goal or clock() > deadline:
+                values += (updated - values) / DAMPING
                 values = model.sign * (values + reach * (low + high) / 2)
                 return Solution(self, values, self.greedy(self.backup(values)), error, sweeps)
+            values, updated = updated, values
             if sweeps % SWEEPS == 0:  # The chain mixes slowly, so policy iteration takes a turn.
                 actions = self.greedy(self.backup(model.sign * values))
                 values = model.sign * self.policy_values(np.eye(model.n_actions)[actions])
@@ -202,13 +204,13 @@ def _sweep(
     worth: Floats,
     ahead: Floats,
     values: Floats,
-    best: Floats,
+    updated: Floats,
     q: Floats,
 ) -> tuple[float, float]:
-    """Back up `values` into `best` and, if it has rows, `q`. Returns the range of the changes.
+    """Move `values` toward their backup, in `updated`. Returns the range of TV − V.
 
-    The worth of each action in each hidden state is found once for all the windows of a stem.
-    The last row of `worth` holds a window's average of the others.
+    `q` is filled if it has rows. The worth of each action in each hidden state is found once for
+    all the windows of a stem. The last row of `worth` holds a window's average of the others.
     """
     n_actions, n_states, n_observations = discounted_sights.shape
     low, high = np.inf, -np.inf
@@ -238,6 +240,7 @@ def _sweep(
             if len(q):
                 for action in range(n_actions):
                     q[window, action] = worth[n_states, action]
-            best[window] = highest
-            low, high = min(low, highest - values[window]), max(high, highest - values[window])
+            change = highest - values[window]
+            updated[window] = values[window] + DAMPING * change
+            low, high = min(low, change), max(high, change)
     return low, high
