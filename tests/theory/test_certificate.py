@@ -8,6 +8,7 @@ from theory.brute_force import optimal_bracket
 from shortmem import POMDP, Controller, InputError, WindowPolicy
 from shortmem.analysis import finite_window as theory
 from shortmem.features import Layout, lags
+from shortmem.models.continuous import machine_wear
 from shortmem.models.problems import random_model, tiger
 
 
@@ -75,6 +76,15 @@ def test_too_many_windows_leave_dobrushins_bound_and_an_estimate():
     assert holds["2, ergodicity"] is None
     assert "shorter window" in notes
     assert "an estimate, not a bound" in notes
+
+
+def test_a_binned_model_has_a_discretisation_part_even_with_far_tails():
+    binning = theory.Binning(machine_wear(noise=0.01, discount=0.1), [0.3, 0.9])
+    policy, _ = theory.plan_window_mdp(binning.model, 2)
+    bounds, _, _ = certificate(binning, theory.perturbed(policy, 0.1))
+    assert bounds["Theorem 4, greedy"]["discretisation"] == pytest.approx(binning.gain())
+    assert bounds["Theorem 2"]["discretisation"] == 0
+    assert bounds["Theorem 2"]["error"] <= bounds["Theorem 2"]["bound"]
 
 
 def test_what_the_theory_does_not_cover_gets_no_table():

@@ -14,7 +14,7 @@ from shortmem.analysis.finite_window.limits import is_exactly_linear
 from shortmem.analysis.finite_window.projection import pair_features
 from shortmem.analysis.finite_window.quantised import Binning
 from shortmem.analysis.finite_window.sampling import sampled_stability
-from shortmem.analysis.finite_window.space import checked_window_policy
+from shortmem.analysis.finite_window.space import LEAST_ENTRIES, checked_window_policy
 from shortmem.analysis.finite_window.stability import contraction_rate
 from shortmem.analysis.finite_window.start import Bracket
 from shortmem.analysis.finite_window.theorems import Bound, Theorems
@@ -24,6 +24,7 @@ from shortmem.policies import Policy
 
 # These are smaller than the library's limits, so that the whole table takes a few seconds at most.
 MAX_ENTRIES = 4_000_000
+MAX_WINDOWS = 300_000
 MAX_LINKS = 4_000_000
 MAX_PROGRAMS = 200
 MAX_SAMPLING = 150_000_000
@@ -43,6 +44,7 @@ def window_certificate(
     TD's features are the policy's own. For a policy or an objective that the theory does not
     cover, there are no keys, and `warm_up` is an error.
     """
+    finite = model.model if isinstance(model, Binning) else model
     theorems = Theorems(
         model,
         policy,
@@ -50,19 +52,19 @@ def window_certificate(
         warm_up=warm_up,
         bracket=bracket,
         work=WORK,
-        max_entries=MAX_ENTRIES,
+        max_entries=min(MAX_ENTRIES, MAX_WINDOWS * max(finite.n_states, LEAST_ENTRIES)),
         max_links=MAX_LINKS,
     )
     try:
         checked_window_policy(policy, policy.window)
-        require_discounted(theorems.model)
+        require_discounted(finite)
     except InputError as error:
         if warm_up:
             raise InputError(f"cannot use --warm-up: {error}") from None
         return {}
     rows, notes = [], dict[str, list[str]]()
     for name, line in theorems.lines().items():
-        row, note = _bound_row(line, NARROW * value_span(theorems.model))
+        row, note = _bound_row(line, NARROW * value_span(finite))
         rows.append({"name": name} | row)
         if note:
             notes.setdefault(note, []).append(name)

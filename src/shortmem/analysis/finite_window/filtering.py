@@ -34,7 +34,8 @@ class Branches(NamedTuple):
         """(parents, actions): the expectation of a value for each branch."""
         count, n_actions, n_observations = self.shape
         rows = self.parents * n_actions + self.moves // n_observations
-        return np.bincount(rows, self.chances * values, count * n_actions).reshape(count, n_actions)
+        sums = np.bincount(rows, self.chances * values, count * n_actions)
+        return np.asarray(sums, float).reshape(count, n_actions)
 
 
 class Filter:
@@ -92,7 +93,8 @@ class Filter:
         from scipy.sparse.csgraph import dijkstra
 
         model, prior = self.model, self.opening
-        wander = sum(map(model.transition_matrix, range(model.n_actions))) / model.n_actions
+        total: sparse.csr_array = sum(map(model.transition_matrix, range(model.n_actions)))
+        wander = total / model.n_actions
         starts = np.flatnonzero(model.start)
         reachable = np.isfinite(dijkstra(wander, indices=starts, unweighted=True, min_only=True))
         visits = solve_discounted(wander.T.tocsr(), model.start, model.discount)

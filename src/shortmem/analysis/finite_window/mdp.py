@@ -101,7 +101,7 @@ class WindowMDP:
         """(windows, windows): the kernel of equations 6 and 7 under a policy."""
         space, count = self.space, self.model.n_observations
         table = space.probabilities(policy)
-        space.filter.require_room(np.count_nonzero(table) * count)
+        space.filter.require_room(int(np.count_nonzero(table)) * count)
         total = sparse.csr_array((len(space), len(space)))
         for action in range(self.model.n_actions):
             rows = np.flatnonzero(table[:, action])
@@ -154,7 +154,8 @@ class WindowMDP:
             raise InputError(f"the tolerance must be positive, not {tolerance}")
         # Rounding alone leaves a change of about 1e-15 of the values in each sweep.
         goal = max(TOLERANCE * scale if tolerance is None else tolerance, 1e-14 * scale * reach)
-        values, updated = np.zeros((2, len(self.space)))
+        values: Floats = np.zeros(len(self.space))
+        updated = np.empty_like(values)
         no_q = np.zeros((0, model.n_actions))
         for sweeps in range(1, SWEEPS * MAX_EVALUATIONS):
             low, high = _sweep(*self._tables, values, updated, no_q)
@@ -222,8 +223,8 @@ def _sweep(
             for state in range(n_states):
                 paid = rewards[action, state]
                 for seen in range(n_observations):
-                    move = np.uint32(action * n_observations + seen)
-                    paid += discounted_sights[action, state, seen] * ahead[move]
+                    later = ahead[np.uint32(action * n_observations + seen)]
+                    paid += discounted_sights[action, state, seen] * later
                 worth[state, action] = paid
         for member in range(offsets[stem], offsets[stem + 1]):
             window = members[member]

@@ -66,7 +66,8 @@ class Binning:
     @cached_property
     def model(self) -> POMDP:
         """The induced model, whose observation is the bin."""
-        hidden, chances = self.continuous.hidden, sparse.csr_array(self._masses(self.edges))
+        hidden, masses = self.continuous.hidden, self._masses(self.edges)
+        chances = sparse.csr_array(masses * (masses > ROUNDING))  # Far tails would underflow.
         return replace(
             hidden,
             emissions=sparse.vstack([chances] * hidden.n_actions, format="csr"),
@@ -123,7 +124,7 @@ class Binning:
         points = np.union1d(self.edges, np.sinh(np.arange(-40.0, 41)))
         allowed = np.clip(self._masses(self.edges) / CELLS_A_BIN, 1000 * ROUNDING, CELL_MASS)
         for _ in range(MAX_HALVINGS):
-            heavy = (self._masses(points) > allowed[:, self._bins(points)]).any(axis=0)
+            heavy = (self._masses(points) > allowed[:, self._bins(points)]).sum(axis=0) > 0
             if not heavy[1:-1].any():
                 break
             points = _halved(points, heavy)
@@ -140,11 +141,12 @@ def binned(continuous: ContinuousModel, policy: Policy) -> tuple[Binning, Window
     require_discounted(continuous.hidden)
     if isinstance(policy, WindowPolicy) and len(policy.interface.readings) == 1:
         checked_window_policy(policy, policy.window)
-        edges, basis = np.zeros(0), policy.basis
+        edges: Floats = np.zeros(0)
+        basis = policy.basis
         if isinstance(basis, Quantised):
             edges, basis = _edges(basis), basis.inner
         elif isinstance(basis, Indicators):  # It does not look at the reading.
-            basis = Indicators(**basis.stored_fields() | {"column_sizes": (1,)})
+            basis = replace(basis, column_sizes=(1,), keys=basis.stored_fields()["keys"])
         if isinstance(basis, Indicators):
             binning = Binning(continuous, edges)
             interface = replace(binning.model.interface, actions=policy.interface.actions)

@@ -50,16 +50,16 @@ def sampled_stability(
     prior, opening = bayes.default_prior(), bayes.opening
     symbols = _drawn(np.tile(opening.sum(axis=1), (episodes, 1)), rng)
     truth, totals = _normalised(opening[symbols]), np.zeros(episodes)
-    filters = np.zeros((0, model.n_states))  # begun at each slot of the window, newest first
+    filters: Floats = np.zeros(
+        (0, model.n_states)
+    )  # begun at each slot of the window, newest first
+    uniform = np.ones((episodes, model.n_actions))
     for age in range(length):
         steps.symbols[rows + age, 0], steps.ages[rows + age] = symbols, age
         filters = np.vstack([_normalised(prior[symbols]), filters[: window * episodes]])
         if age >= window:
             totals += discount ** (age - unpaid) * np.abs(truth - filters[-episodes:]).sum(axis=1)
-        if age < unpaid:
-            actions = rng.integers(model.n_actions, size=episodes)
-        else:
-            actions = _drawn(policy.probabilities(steps, rows + age), rng)
+        actions = _drawn(uniform if age < unpaid else policy.probabilities(steps, rows + age), rng)
         steps.actions[rows + age] = actions
         chances = (truth @ bayes.sights.T).reshape(episodes, model.n_actions, -1)
         symbols = _drawn(chances[np.arange(episodes), actions], rng)

@@ -26,6 +26,7 @@ from shortmem.policies import Policy, WindowPolicy
 from shortmem.steps import PAD, Windows
 
 ABSENT = -1
+LEAST_ENTRIES = 4  # what a window counts for against the limit, however few the states
 CHUNK = 50_000  # windows that are shown to a policy at once
 
 
@@ -55,12 +56,12 @@ class WindowSpace:
         self.roots = _inverse(self._symbols, model.opening.shape[1])
         self._children: list[Ints] = []  # for each depth, (nodes, moves)
         self._defaults = [beliefs]  # for each depth, the filter from the default prior
-        stems = np.zeros(len(beliefs), np.int32)
+        stems: Ints = np.zeros(len(beliefs), np.int32)
         onward = np.tile(self.roots[: model.n_observations], (1, model.n_actions))
         entries = 0
         for _ in range(length):
             branches = self.filter.branch(beliefs)
-            entries += len(branches.parents) * max(model.n_states, 4)
+            entries += len(branches.parents) * max(model.n_states, LEAST_ENTRIES)
             self.filter.require_room(entries)
             stems = onward[stems[branches.parents], branches.moves]
             cells = branches.parents * self.filter.n_moves + branches.moves

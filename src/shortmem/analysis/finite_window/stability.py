@@ -72,11 +72,11 @@ def filter_stability(mdp: WindowMDP, depth: int | None = None, work: int = WORK)
     """L_t and the ceilings for the MDP's table, up to t = `depth` or as far as `work` goes."""
     space, discount = mdp.space, mdp.model.discount
     if depth is None:
-        depth = np.count_nonzero(discount ** np.arange(1, MAX_DEPTH) > NEGLIGIBLE)
+        depth = sum(discount**time > NEGLIGIBLE for time in range(1, MAX_DEPTH))
     elif depth < 0:
         raise InputError(f"the depth must be 0 or more, not {depth}")
     symbols, chances, beliefs = conditioned(space.filter.opening)
-    terms = (chances @ values for values in _Game(mdp, work).values(symbols, beliefs))
+    terms = (float(chances @ values) for values in _Game(mdp, work).values(symbols, beliefs))
     return Stability(
         discount,
         _padded_distances(mdp),

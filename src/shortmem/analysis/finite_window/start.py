@@ -18,8 +18,11 @@ from shortmem.analysis.chain import MAX_LINKS, JointChain, joint_chain
 from shortmem.analysis.finite_window.filtering import Branches, conditioned, distinct, steered
 from shortmem.analysis.finite_window.space import WindowSpace
 from shortmem.compiled import Floats, Ints
+from shortmem.errors import TooLargeError
 from shortmem.models import POMDP
 from shortmem.policies import Controller, Policy
+
+MAX_FIRST_BELIEFS = 5000
 
 Bracket = Callable[[POMDP], tuple[float, float]]  # proves a range for the optimum, in own units
 
@@ -107,6 +110,10 @@ class Start:
         if not self.unpaid_steps:
             return model
         examples, kinds = distinct(self.beliefs)
+        if len(examples) > MAX_FIRST_BELIEFS:
+            raise TooLargeError(
+                f"the warm-up leaves {len(examples):,} beliefs, too many to plan for"
+            )
         beliefs = self.beliefs[examples]
         count = max(len(beliefs), model.n_observations)
         joint = np.zeros((model.n_states, count))
