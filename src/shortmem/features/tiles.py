@@ -1,8 +1,8 @@
 """Tile coding: several coarse grids over a window's coordinates, each shifted a little.
 
-A window has one feature in each grid. The outer tiles reach to infinity, so that holds for a reading
-out of range too. The number of tiles grows as a power of the dimension, so where there are more
-than `span` coordinates, each grid takes its own few.
+A window has one feature in each grid. The outer tiles reach to infinity, so that holds for a
+reading out of range too. The number of tiles grows as a power of the dimension, so where there are
+more than `span` coordinates, each grid takes its own few.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ OUTLIERS = 0.005  # the share of the sample at each end that the range leaves ou
 
 @dataclass(eq=False, repr=False)
 class Tiles(OverCoordinates, kind="tiles"):
-    """Along its k-th axis, grid g puts z in the tile z[axes[g, k]] · scales[g, k] + shifts[g, k]."""
+    """Along its k-th axis, grid g puts z in tile z[axes[g, k]] · scales[g, k] + shifts[g, k]."""
 
     axes: Ints
     scales: Floats

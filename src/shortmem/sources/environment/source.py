@@ -66,7 +66,7 @@ class EnvironmentSource(Source):
     """Its values are mean episode returns. The discount only shapes what learners aim at."""
 
     evaluation_steps = 50_000
-    training_steps = 1_000_000
+    training_steps = 500_000
 
     def __init__(
         self, first: Any, make: Callable[[], Any] | None, jobs: int, action_levels: int | None

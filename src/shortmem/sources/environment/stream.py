@@ -7,6 +7,7 @@ window moves to the front of its stretch.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -23,8 +24,7 @@ from shortmem.steps import IDLE, MAX_AGE, STEP, TERMINATED, TRUNCATED, Steps
 if TYPE_CHECKING:
     from shortmem.sources.environment.source import EnvironmentSource
 
-# A lane opens after this many steps. With all open at once, a short run would end no episode.
-STEPS_PER_LANE = 64
+FIRST_LANES = 4  # Two more open as each episode ends. With all open, a short run would end none.
 BATCH_NUMBERS = 16_000_000
 LONGEST_STRETCH = 1000
 FINE, BAD_REWARD = -1, -2  # what the kernels return in place of a faulty coordinate
@@ -44,10 +44,7 @@ class Reader(NamedTuple):
 
 
 class EnvironmentStream(Stream):
-    """With `twins` above 1, that many episodes in a row start from the same seed, if they can.
-
-    Episodes are numbered as they start, and `finished` holds the numbers of the last returns.
-    """
+    """Episodes are numbered as they start, and `finished` holds the numbers of the last returns."""
 
     def __init__(
         self,
@@ -62,8 +59,6 @@ class EnvironmentStream(Stream):
         self.rng = rng
         self.window = window
         self.length = length
-        self.twins = 1
-        self.started = 0
         self.finished: Ints = np.zeros(0, np.int64)
         self._most_steps = max(BATCH_NUMBERS // lanes.observations.shape[1], lanes.count)
         self._stride = window + 3 + min(self._most_steps // lanes.count, LONGEST_STRETCH)
@@ -75,12 +70,20 @@ class EnvironmentStream(Stream):
         self._numbers = np.zeros(lanes.count, np.int64)
         self._returns = np.zeros(lanes.count)
         self._memory = np.zeros((lanes.count, 0), np.int32)
-        self._steps_taken = 0
-        self._twin_seed = 0
+        self._open = FIRST_LANES if lanes.can_pause else lanes.count
+        self._started = 0
+        self._seeds: Sequence[int] = ()
         self._token = object()
 
-    def abandon(self) -> None:
-        """Give up the episodes under way, so that the next batch starts new ones."""
+    def restart(self, seeds: Sequence[int] = ()) -> None:
+        """Give up the episodes under way, and number the next from 0.
+
+        They start from `seeds`, except in a vector environment, which seeds its own episodes.
+        """
+        self._abandon()
+        self._started, self._seeds, self._open = 0, seeds, self.lanes.count
+
+    def _abandon(self) -> None:
         self._running[:] = False
         self._cursors[:] = self._fronts
         self._rows.kinds[:] = IDLE
@@ -90,7 +93,7 @@ class EnvironmentStream(Stream):
         if policy.window > self.window:
             raise ValueError(f"the stream keeps {self.window} steps, and the policy reads more")
         if self.lanes.user is not self._token:
-            self.abandon()
+            self._abandon()
             self._seeded[:] = False
         if self._memory.shape[1] != policy.memory_size:
             self._memory = np.zeros((self.lanes.count, policy.memory_size), np.int32)
@@ -106,9 +109,7 @@ class EnvironmentStream(Stream):
         active = np.flatnonzero(self._running)
         steps_left, room = steps, 0
         while steps_left and len(returns) < episodes:
-            most = min(episodes - len(returns), steps, self.lanes.count)
-            if self.lanes.can_pause:
-                most = min(most, 1 + self._steps_taken // STEPS_PER_LANE)
+            most = min(episodes - len(returns), steps, self._open, self.lanes.count)
             if room <= 0:  # A round adds at most two rows to a lane.
                 room = (self._stride - 2 - int((self._cursors - self._fronts).max())) // 2
                 if room <= 0 and steps_left < steps:
@@ -128,8 +129,8 @@ class EnvironmentStream(Stream):
                 returns += self._returns[over].tolist()
                 finished += self._numbers[over].tolist()
                 active = self._running.nonzero()[0]
+                self._open += 2 * ended
             steps_left -= len(stepping)
-            self._steps_taken += len(stepping)
             room -= 1
         batch = joined([*pieces, self._flush()])
         batch.returns, self.finished = np.array(returns), np.array(finished, np.int64)
@@ -156,14 +157,15 @@ class EnvironmentStream(Stream):
 
     def _next_seed(self, lane: int) -> int | None:
         """Number a lane's new episode. Seeding is slow, so a lane is usually seeded only once."""
-        self._numbers[lane] = self.started
-        self.started += 1
-        if self.twins == 1 and self._seeded[lane]:
+        number = self._numbers[lane] = self._started
+        self._started += 1
+        if number < len(self._seeds):
+            self._seeded[lane] = False
+            return self._seeds[number]
+        if self._seeded[lane]:
             return None
-        self._seeded[lane] = self.twins == 1
-        if (self.started - 1) % self.twins == 0:
-            self._twin_seed = int(self.rng.integers(2**31))
-        return self._twin_seed
+        self._seeded[lane] = True
+        return int(self.rng.integers(2**31))
 
     def _step(self, policy: Policy, stepping: Ints) -> int:
         """Take a step in each of these lanes, and return the number of episodes that end."""

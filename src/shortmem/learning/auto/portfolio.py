@@ -1,0 +1,206 @@
+"""`auto` for sources whose steps are costly or whose readings are continuous.
+
+A short survey with random actions proposes windows and features. Learners then take turns, each a
+small share of the experience so far, and after each turn the learner's policy duels the best one
+yet. Those whose policies did well get more turns, and none is dropped. So a good policy arrives
+early whatever the budget, and the result is the best that was seen, not the last. A second survey,
+around the best policy, refits what the first had to guess.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from shortmem.errors import DivergenceError
+from shortmem.learning.auto.comparison import Entry
+from shortmem.learning.auto.duels import Duels
+from shortmem.learning.auto.proposals import Proposal, Proposals
+from shortmem.learning.base import Learner, Task
+from shortmem.learning.budget import Budget
+from shortmem.learning.fitted_q import FittedQ
+from shortmem.policies import Policy, WindowPolicy
+from shortmem.sources.batches import joined
+from shortmem.steps import Steps
+
+FIRST_SURVEY, SECOND_SURVEY = 4000, 30_000  # steps
+SECOND_SURVEY_AFTER = 60_000
+SURVEY_NUMBERS = 30_000_000
+SURVEY_EXPLORATION = 0.3
+SHORTEST_TURN = 1500  # steps
+TURN, DUEL = 0.1, 0.06  # their sizes, as shares of the experience so far
+FAVOUR = 2.5  # how much more a learner gets than the one ranked next
+LEAST_FAVOUR = 0.04
+
+
+@dataclass(eq=False)
+class Contender:
+    candidate: Proposal
+    used: float = 0.0  # in the budget's unit
+    level: float | None = None  # what its recent policies were worth
+
+
+class Portfolio(Learner):
+    def __init__(self, task: Task, propose: Proposals) -> None:
+        self.task = task
+        self.propose = propose
+        self.contenders: list[Contender] = []
+        self.duels = Duels(task, Entry(WindowPolicy.uniform(task.source.interface), None))
+        self._sample: Steps | None = None
+        self._turns = self._run()
+
+    def advance(self, budget: Budget) -> None:
+        self.finished = next(self._turns, True) is True
+        if len(self.duels.champion.returns):
+            self.value = self.duels.champion.mean
+
+    def policy(self) -> Policy:
+        return self._best().policy
+
+    def details(self) -> dict[str, Any]:
+        owner = self._best().owner
+        details: dict[str, Any] = {"chosen": owner.label if owner else {"method": "uniform"}}
+        if self.duels.flawless:
+            details["stopped"] = "early: every recent episode earned the most that was ever paid"
+        return details
+
+    def _best(self) -> Entry:
+        """The champion or, if there was no time for a duel, the first learner's policy."""
+        if len(self.duels.champion.returns):
+            return self.duels.champion
+        for contender in self.contenders:
+            if (learner := contender.candidate.learner) and not contender.candidate.diverged:
+                return Entry(learner.policy(), contender.candidate)
+        return self.duels.champion
+
+    def _run(self) -> Iterator[None]:
+        budget = self.task.budget
+        yield from self._survey(self.duels.champion.policy, FIRST_SURVEY)
+        resurveyed = False
+        while contender := self._next():
+            yield from self._turn(contender)
+            yield from self.duels.confirm()
+            if self.duels.flawless:
+                yield from self._shorten()
+            if self.duels.flawless or budget.spent:
+                return
+            if not resurveyed and budget.steps >= SECOND_SURVEY_AFTER and budget.fraction < 0.5:
+                resurveyed = True
+                yield from self._survey(Wavering.of(self.duels.champion.policy), SECOND_SURVEY)
+        if all(contender.candidate.diverged for contender in self.contenders):
+            raise DivergenceError("every learner diverged. Try other --features.")
+
+    def _shorten(self) -> Iterator[None]:
+        """Before stopping, see if a shorter window can learn as much from the champion's steps."""
+        if self.duels.champion.policy.window > 1 and not self.task.budget.spent:
+            yield from self._survey(Wavering.of(self.duels.champion.policy), 2 * FIRST_SURVEY)
+            for contender in self.contenders:
+                shorter = contender.candidate.label["window"] < self.duels.champion.policy.window
+                if shorter and not contender.candidate.diverged and not self.task.budget.spent:
+                    yield from self._turn(contender)
+
+    def _survey(self, policy: Policy, steps: int) -> Iterator[None]:
+        budget, source = self.task.budget, self.task.source
+        width = len(source.interface.columns) + len(source.interface.readings)
+        steps = min(steps, SURVEY_NUMBERS // width, budget.steps_left // 4 + 1)
+        episodes, until = budget.episodes_left // 4 + 1, budget.fraction + 0.25
+        stream = source.open(self.task.rng, max(self.propose.history, policy.window))
+        batches: list[Steps] = []
+        while not batches or (steps and episodes and budget.fraction < until):
+            batches.append(batch := budget.collect(stream, policy, steps, episodes))
+            self.duels.witness(batch)
+            steps, episodes = steps - batch.n_steps, episodes - batch.n_episodes
+            if not budget.spent:
+                yield
+        self._sample = joined(batches)
+        for contender in self.contenders:
+            if isinstance(contender.candidate.learner, FittedQ):
+                contender.candidate.learner.learn_from(self._sample)
+        self._enrol(self.propose(self._sample))
+
+    def _enrol(self, proposals: list[Proposal]) -> None:
+        """Add what is new, ranked first. It replaces any loser that had the same role."""
+        known = [contender.candidate.label for contender in self.contenders]
+        new = [proposal for proposal in proposals if proposal.refit or proposal.label not in known]
+        roles, owner = {proposal.role for proposal in new}, self.duels.champion.owner
+        level = max((c.level for c in self.contenders if c.level is not None), default=None)
+        self.contenders = [
+            contender
+            for contender in self.contenders
+            if contender.candidate.role not in roles or contender.candidate is owner
+        ] + [Contender(proposal, level=level) for proposal in new]
+
+    def _next(self) -> Contender | None:
+        """The contender that is furthest behind its due share."""
+        able = [
+            contender
+            for contender in self.contenders
+            if not contender.candidate.diverged
+            and not (contender.candidate.learner and contender.candidate.learner.finished)
+        ]
+        able.sort(key=lambda contender: np.inf if contender.level is None else -contender.level)
+        shares = np.maximum(FAVOUR ** -np.arange(len(able)), LEAST_FAVOUR)
+        return able[np.argmin([c.used for c in able] / shares)] if able else None
+
+    def _turn(self, contender: Contender) -> Iterator[None]:
+        budget, candidate, duels = self.task.budget, contender.candidate, self.duels
+        before, first_step = budget.left, budget.steps
+        steps = min(max(SHORTEST_TURN, TURN * budget.steps), self._steps_left() / 2)
+        try:
+            if candidate.learner is None:
+                candidate.learner = candidate.make(self.task)
+                if isinstance(candidate.learner, FittedQ) and self._sample is not None:
+                    candidate.learner.learn_from(self._sample)
+            learner = candidate.learner
+            while not (budget.spent or learner.finished):
+                learner.advance(budget)
+                yield
+                if budget.steps - first_step >= steps:
+                    break
+            challengers = [Entry(policy, candidate) for policy in learner.variants()]
+        except DivergenceError:
+            candidate.diverged, challengers = True, []
+
+        levels = []
+        for challenger in challengers:
+            wanted = max(DUEL * budget.steps / duels.episode_length, len(duels.champion.returns), 8)
+            most = int(min(wanted, self._steps_left() / 3 / duels.episode_length))
+            if most >= 2:
+                yield from duels.duel(challenger, most)
+                levels.append(duels.champion.mean + duels.lead(challenger)[0])
+        if levels:
+            level = max(levels)
+            contender.level = level if contender.level is None else (contender.level + level) / 2
+        contender.used += before - budget.left
+
+    def _steps_left(self) -> float:
+        """At the pace so far."""
+        budget = self.task.budget
+        return budget.steps * (1 - budget.fraction) / max(budget.fraction, 1e-12)
+
+
+@dataclass(eq=False, repr=False)
+class Wavering(Policy):
+    """Acts by `policy`, but now and then at random."""
+
+    policy: Policy
+    chance: Policy
+
+    @classmethod
+    def of(cls, policy: Policy) -> Wavering:
+        return cls(policy.interface, policy, WindowPolicy.uniform(policy.interface))
+
+    @property
+    def window(self) -> int:
+        return self.policy.window
+
+    @property
+    def memory_size(self) -> int:
+        return self.policy.memory_size
+
+    def act(self, steps: Steps, rows: Any, memory: Any, rng: np.random.Generator) -> Any:
+        chosen, random = (each.act(steps, rows, memory, rng) for each in (self.policy, self.chance))
+        return np.where(rng.random(len(rows)) < SURVEY_EXPLORATION, random, chosen)

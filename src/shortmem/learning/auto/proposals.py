@@ -1,0 +1,178 @@
+"""The learners that a portfolio tries, with windows and features chosen from a sample."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from shortmem.features import Basis, Indicators, Layout, build_basis
+from shortmem.features.catalog import named_window
+from shortmem.features.trie import NOTHING, Level
+from shortmem.learning.actor_critic import ActorCritic
+from shortmem.learning.auto.race import Candidate
+from shortmem.learning.auto.survey import linear_reach, opening_reach, reward_cues
+from shortmem.learning.base import DEFAULT_WINDOW, Learner, Task, _reward_levels
+from shortmem.learning.fitted_q import FittedQ
+from shortmem.learning.sarsa import Sarsa, Watkins
+from shortmem.learning.search import Search
+from shortmem.sources.environment import EnvironmentSource
+from shortmem.steps import IDLE, Steps
+
+LONGEST_CUE = 64  # the windows that a survey looks through
+LONGEST_FILTER = 32
+MOST_SEARCHED = 1000  # weights
+MOST_LAGGED = 64  # columns times lags
+LEARNERS: dict[str, Callable[..., Learner]] = {
+    "actor-critic": ActorCritic,
+    "fitted-q": FittedQ,
+    "sarsa": Sarsa,
+    "search": Search,
+    "watkins": Watkins,
+}
+
+
+@dataclass(eq=False)
+class Proposal(Candidate):
+    role: Hashable = None  # shared by the proposals that different samples give for one idea
+    refit: bool = False  # whether a new sample makes it a new learner, even with the same label
+
+
+@dataclass(frozen=True)
+class Proposals:
+    """A window or features that the user gave hold for every learner."""
+
+    task: Task
+    window: int | None
+    features: Any
+    remember_rewards: bool
+
+    @property
+    def history(self) -> int:
+        window = named_window(self.features) if self.window is None else self.window
+        longest = LONGEST_FILTER if self.task.source.interface.readings else LONGEST_CUE
+        return longest if window is None else window
+
+    def __call__(self, sample: Steps) -> list[Proposal]:
+        source, levels = self.task.source, None
+        if self.remember_rewards:
+            declared = source.possible_rewards()
+            levels = _reward_levels(
+                sample.rewards[sample.kinds != IDLE] if declared is None else declared
+            )
+        layout = Layout(
+            source.interface, self.history, source.horizon, levels, lambda: sample, self.task.rng
+        )
+        if self.features is not None:
+            proposed = self._with_features(layout)
+        else:
+            proposed = (
+                self._continuous(layout) if source.interface.readings else self._discrete(layout)
+            )
+        return list({str(candidate.label): candidate for candidate in proposed}.values())
+
+    def _with_features(self, layout: Layout) -> Iterator[Proposal]:
+        window = named_window(self.features) if self.window is None else self.window
+        if window is None and not isinstance(self.features, str):
+            window = DEFAULT_WINDOW  # A function or a matrix was not written for just any window.
+        elif window is None and layout.interface.readings:
+            window = linear_reach(layout).short
+        elif window is None:
+            window = max([DEFAULT_WINDOW, *(cue.lag for cue in reward_cues(layout))])
+        basis = build_basis(self.features, replace(layout, window=window))
+        name = self.features if isinstance(self.features, str) else "custom"
+        methods = ["fitted-q", "sarsa"] + ["actor-critic"] * (not basis.reads_action)
+        if not basis.grows and basis.size * layout.interface.n_actions <= MOST_SEARCHED:
+            methods.insert(1, "search")
+        for method in methods:
+            yield self._candidate(method, layout, basis, window, name=name)
+
+    def _continuous(self, layout: Layout) -> Iterator[Proposal]:
+        short, long = linear_reach(layout)
+        filtered = min(3 * long, LONGEST_FILTER)
+        n_actions = layout.interface.n_actions
+        dimensions = min(MOST_SEARCHED // n_actions, 32)
+        count = min(int((2e7 / n_actions) ** 0.5), 300)
+
+        def search(inputs: str, window: int) -> Iterator[Proposal]:
+            if dimensions >= 4:
+                features = f"readings:inputs={inputs},dimensions={dimensions}"
+                yield self._candidate("search", layout, features, window)
+
+        yield from search("whitened", short)
+        yield self._candidate("fitted-q", layout, f"fourier:count={count}", short)
+        if long or self.window:
+            yield from search("predictive", filtered)
+            features = f"fourier:count={count},inputs=predictive,dimensions=8"
+            yield self._candidate("fitted-q", layout, features, filtered)
+        if short and self.window is None:
+            yield from search("whitened", 0)
+        if (lagged := self._most_lags(layout)) >= 0:
+            yield self._candidate("actor-critic", layout, "lags", min(max(long, 1), lagged, 8))
+
+    def _discrete(self, layout: Layout) -> Iterator[Proposal]:
+        cues, lagged = reward_cues(layout), self._most_lags(layout)
+        myopic = self._may_choose_discount
+        if cues and myopic:
+            yield self._from_cues(layout, [cues], discount=0.0)
+        yield self._candidate("fitted-q", layout, "suffixes", 0)
+        if any(cue.lag for cue in cues):
+            newest = [Level(column) for column in range(min(len(layout.interface.columns), 4))]
+            yield self._from_cues(layout, [cues, list(dict.fromkeys(newest + cues))])
+        soon = 0.0 if myopic else None
+        if opening := min(opening_reach(layout), 2 * lagged):
+            yield self._candidate("fitted-q", layout, "lags", opening, discount=soon)
+        yield self._candidate("fitted-q", layout, "lags", 1, discount=soon)
+        window = min(max(lagged, 1), 8) if self.window is None else self.window
+        yield self._candidate("actor-critic", layout, f"lags+suffixes:{min(window, 2)}", window)
+        yield self._candidate("sarsa", layout, "suffixes", 6)
+        yield self._candidate("watkins", layout, "openings", 24)
+
+    @property
+    def _may_choose_discount(self) -> bool:
+        return isinstance(self.task.source, EnvironmentSource) and self.task.source.chose_discount
+
+    @staticmethod
+    def _most_lags(layout: Layout) -> int:
+        return MOST_LAGGED // (len(layout.interface.columns) + len(layout.interface.readings)) - 1
+
+    def _from_cues(
+        self, layout: Layout, paths: list[list[Level]], discount: float | None = None
+    ) -> Proposal:
+        window = paths[0][-1].lag if self.window is None else self.window
+        interface, levels = layout.interface, layout.reward_levels
+        basis = Indicators(
+            (*paths, [Level(NOTHING, window)]),
+            interface.column_sizes,
+            interface.n_actions,
+            0,
+            np.zeros(0) if levels is None else levels,
+        )
+        name = "cues at lags " + ", ".join(str(cue.lag) for cue in paths[0])
+        return self._candidate("fitted-q", layout, basis, window, discount, name)
+
+    def _candidate(
+        self,
+        method: str,
+        layout: Layout,
+        features: str | Basis,
+        window: int,
+        discount: float | None = None,
+        name: str | None = None,
+    ) -> Proposal:
+        window = window if self.window is None else self.window
+        label: dict[str, Any] = {"method": method, "features": name or features, "window": window}
+        if discount is not None:
+            label["discount"] = discount
+
+        def make(task: Task) -> Learner:
+            basis = build_basis(features, replace(layout, window=window))
+            if discount is not None:
+                task = replace(task, source=task.source.with_objective(discount, None))
+            return LEARNERS[method](task, features=basis)
+
+        spec = features if isinstance(features, str) else ""
+        role = method, spec, discount, min(window, 2)
+        return Proposal(label, make, role=role, refit="predictive" in spec)

@@ -1,0 +1,211 @@
+"""Ridge regression of targets on the features of a window and an action, as the data grows.
+
+A fit has two stages. The first ignores the action, and the second fits what is left for each
+action. So an action that was seldom tried in some window is valued like the others there, and not
+at zero, whose meaning would depend on the rewards' offset.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+from scipy import linalg, sparse
+
+from shortmem.compiled import Floats, Ints
+from shortmem.errors import TooLargeError
+from shortmem.features import Basis, Features
+
+MAX_GRAM_NUMBERS = 60_000_000
+SHARED_RIDGE = 1e-3  # in units of one row's ‖φ‖²
+ACTION_RIDGE = 3e-2
+SWEEPS = 20  # of conjugate gradients in a fit; repeated fits carry on from the last
+
+
+class Regression(ABC):
+    """Rows come in blocks. One whose action is negative is predicted, but not fitted."""
+
+    def __init__(self, n_actions: int) -> None:
+        self.n_actions = n_actions
+        self.weights = np.zeros((0, n_actions))
+
+    @property
+    @abstractmethod
+    def visits(self) -> Floats:
+        """Σ φ² over the fitted rows, for each weight. For an indicator, that is a count."""
+
+    @abstractmethod
+    def add(self, features: Features, actions: Ints, size: int) -> None:
+        """Append a block, whose features come from a basis that now has `size` of them."""
+
+    @abstractmethod
+    def drop(self, block: int) -> None:
+        """Forget one block."""
+
+    @abstractmethod
+    def predictions(self) -> Floats:
+        """(rows, actions)"""
+
+    @abstractmethod
+    def fit(self, targets: Floats) -> None:
+        """Set `weights` from a target for each row."""
+
+
+def regression_for(basis: Basis, features: Features, n_actions: int) -> Regression:
+    """The regression that suits features like these."""
+    indices = features.indices
+    crowded = indices is None or (indices.shape[1] > 64 and indices.shape[1] * 20 > basis.size)
+    if basis.reads_action or basis.grows or not crowded:
+        return Sparse(n_actions, basis.reads_action)
+    if basis.size**2 * n_actions > MAX_GRAM_NUMBERS:
+        raise TooLargeError(
+            f"least squares on {basis.size:,} dense features and {n_actions:,} actions is past the "
+            f"limit of {MAX_GRAM_NUMBERS:,} numbers. Use fewer features, or --method sarsa."
+        )
+    return Dense(basis.size, n_actions)
+
+
+class Dense(Regression):
+    """Solves the normal equations. Features are kept in single precision, to halve the traffic."""
+
+    def __init__(self, size: int, n_actions: int) -> None:
+        super().__init__(n_actions)
+        self.weights = np.zeros((size, n_actions))
+        self._blocks: list[tuple[Floats, Ints]] = []
+        self._grams = np.zeros((n_actions, size, size))
+        self._factors: list[tuple[Floats, bool]] = []
+
+    @property
+    def visits(self) -> Floats:
+        return np.einsum("aii->ia", self._grams)
+
+    def add(self, features: Features, actions: Ints, size: int) -> None:
+        indices, values = features
+        table = features.matrix(size).toarray() if values is None or indices is not None else values
+        self._blocks.append((table.reshape(-1, size).astype(np.float32), actions))
+        self._count(*self._blocks[-1], 1)
+
+    def drop(self, block: int) -> None:
+        self._count(*self._blocks.pop(block), -1)
+
+    def _count(self, values: Floats, actions: Ints, sign: int) -> None:
+        for action in np.unique(actions[actions >= 0]):
+            own = values[actions == action].astype(float)
+            self._grams[action] += sign * (own.T @ own)
+        self._factors = []
+
+    def predictions(self) -> Floats:
+        weights = self.weights.astype(np.float32)
+        return np.vstack([values @ weights for values, _ in self._blocks])
+
+    def fit(self, targets: Floats) -> None:
+        if not self._factors:
+            whole = self._grams.sum(axis=0)
+            count = sum(np.count_nonzero(actions >= 0) for _, actions in self._blocks)
+            unit = np.eye(len(whole)) * max(np.trace(whole) / count, 1e-30)
+            ridged = [whole + SHARED_RIDGE * unit, *(self._grams + ACTION_RIDGE * unit)]
+            self._factors = [linalg.cho_factor(gram, check_finite=False) for gram in ridged]
+        sums, first = np.zeros(self.weights.shape), 0
+        for values, actions in self._blocks:
+            spread = np.zeros((self.n_actions + 1, len(values)), np.float32)
+            spread[actions, np.arange(len(values))] = targets[first : first + len(values)]
+            sums += (spread[:-1] @ values).T
+            first += len(values)
+        shared = linalg.cho_solve(self._factors[0], sums.sum(axis=1), check_finite=False)
+        for action, left in enumerate(sums.T - self._grams @ shared):
+            own = linalg.cho_solve(self._factors[1 + action], left, check_finite=False)
+            self.weights[:, action] = shared + own
+
+
+class Sparse(Regression):
+    """Solves the normal equations by conjugate gradients, which for a table takes one sweep.
+
+    Features of a window and an action have one column of weights, and so only the first stage.
+    """
+
+    def __init__(self, n_actions: int, reads_action: bool) -> None:
+        super().__init__(n_actions)
+        self._columns = 1 if reads_action else n_actions
+        self._views = range(n_actions if reads_action else 1)
+        # For each block: its features as each action sees them, and as they bear on each weight.
+        self._blocks: list[tuple[list[sparse.csr_array], sparse.csr_array]] = []
+        self._gram = sparse.csr_array((0, 0))
+        self._systems: list[sparse.csr_array] = []
+        self._count = 0
+        self._shared = np.zeros(0)
+        self._own = np.zeros(0)
+
+    @property
+    def visits(self) -> Floats:
+        return self._gram.diagonal().reshape(-1, self._columns).clip(0)
+
+    def add(self, features: Features, actions: Ints, size: int) -> None:
+        views = [features.matrix(size, action) for action in self._views]
+        if len(views) > 1:
+            rows = np.maximum(actions, 0) * len(actions) + np.arange(len(actions))
+            taken = sparse.vstack(views, format="csr")[rows]
+        else:
+            taken = views[0]
+        acted = np.repeat(actions, np.diff(taken.indptr))
+        places = taken.indices * np.int64(self._columns) + np.maximum(acted, 0) % self._columns
+        width = size * self._columns
+        design = sparse.csr_array(
+            (taken.data * (acted >= 0), places, taken.indptr.copy()), (len(actions), width)
+        )
+        design.eliminate_zeros()
+        self._blocks.append((views, design))
+        self._gram.resize((width, width))
+        self._shared = np.pad(self._shared, (0, size - len(self._shared)))
+        self._own = np.pad(self._own, (0, width - len(self._own)))
+        self._settle()
+        self._tally(design, 1)
+
+    def drop(self, block: int) -> None:
+        self._tally(self._blocks.pop(block)[1], -1)
+
+    def _tally(self, design: sparse.csr_array, sign: int) -> None:
+        gram = (design.T @ design).tocsr()
+        gram.resize(self._gram.shape)
+        self._gram = self._gram + sign * gram
+        self._count += sign * np.count_nonzero(np.diff(design.indptr))
+        self._systems = []
+
+    def predictions(self) -> Floats:
+        blocks = [views for views, _ in self._blocks]
+        return np.vstack(
+            [
+                np.hstack([view @ self.weights[: view.shape[1]] for view in views])
+                for views in blocks
+            ]
+        )
+
+    def fit(self, targets: Floats) -> None:
+        size, columns = len(self._shared), self._columns
+        if not self._systems:
+            entries = self._gram.tocoo()
+            places = (entries.row // columns, entries.col // columns)
+            whole = sparse.csr_array((entries.data, places), (size, size))
+            unit = max(whole.trace() / max(self._count, 1), 1e-30)
+            self._systems = [
+                gram + ridge * unit * sparse.eye_array(gram.shape[0], format="csr")
+                for gram, ridge in [(whole, SHARED_RIDGE), (self._gram, ACTION_RIDGE)]
+            ]
+        sums, first = np.zeros(size * columns), 0
+        for _, design in self._blocks:
+            sums[: design.shape[1]] += targets[first : first + design.shape[0]] @ design
+            first += design.shape[0]
+        _improve(self._systems[0], sums.reshape(size, columns).sum(axis=1), self._shared)
+        if columns > 1:
+            left = sums - self._gram @ np.repeat(self._shared, columns)
+            _improve(self._systems[1], left, self._own)
+        self._settle()
+
+    def _settle(self) -> None:
+        self.weights = self._shared[:, None] + self._own.reshape(-1, self._columns)
+
+
+def _improve(system: sparse.csr_array, sums: Floats, solution: Floats) -> None:
+    from scipy.sparse.linalg import cg
+
+    scaling = sparse.diags_array(1 / system.diagonal())
+    solution += cg(system, sums - system @ solution, rtol=1e-3, maxiter=SWEEPS, M=scaling)[0]
