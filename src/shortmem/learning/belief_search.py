@@ -77,8 +77,10 @@ class BeliefSearch:
 
     def _ascend(self, rng: np.random.Generator) -> None:
         """Start from a random node for each observation, and sweep until nothing is gained."""
-        nodes = [rng.integers(self.width, size=self.n_symbols)[own.symbols] for own in self.tree]
-        weights = [rng.exponential(size=len(own)) ** 2 for own in nodes]
+        nodes: list[Ints] = [
+            rng.integers(self.width, size=self.n_symbols)[own.symbols] for own in self.tree
+        ]
+        weights: list[Floats] = [rng.exponential(size=len(own)) ** 2 for own in nodes]
         last = -np.inf
         for _ in range(MOST_SWEEPS):
             plans, value = self._sweep(nodes, weights)
@@ -91,7 +93,8 @@ class BeliefSearch:
     def _sweep(self, nodes: list[Ints], weights: list[Floats]) -> tuple[list[Plan], float]:
         """Going backward, give each node the best action and links for the histories in it."""
         n_actions, own_nodes = self.interface.n_actions, np.arange(self.width)
-        actions, links, worth = [], [], np.zeros((0, self.width))
+        actions, links = [], []
+        worth: Floats = np.zeros(0)  # of each history, if it were in each node
         for h in reversed(range(len(self.tree))):
             endings, gains = self.tree[h].endings, np.zeros((self.width, n_actions))
             np.add.at(gains, nodes[h], weights[h][:, None] * endings)

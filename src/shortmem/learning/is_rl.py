@@ -155,7 +155,8 @@ def _controller_likelihoods(controller: Controller, episodes: Windows) -> Floats
     """Follow each (episode, node) that agrees with the actions so far."""
     seen, actions = _from_the_start(episodes)
     owners, nodes = np.arange(len(episodes)), controller.starts[seen[:, 0]]
-    chances, result = np.ones(len(episodes)), np.zeros(len(episodes))
+    chances: Any = np.ones(len(episodes))
+    result = np.zeros(len(episodes))
     for level in range(episodes.length):
         which, choices = expand(controller.offsets, nodes)
         agree = controller.actions[choices] == actions[owners[which], level]
@@ -220,10 +221,10 @@ class _BeliefOperators:
             going = going[episodes.ages[going] > level + 1]
 
     def best(self) -> tuple[Policy, float, bool]:
-        pairs = zip(self.histories, self.endings, strict=True)
-        tree = [
-            Level(*known.rows.T.astype(np.int64), table[: len(known)]) for known, table in pairs
-        ]
+        tree = []
+        for known, endings in zip(self.histories, self.endings, strict=True):
+            parents, actions, symbols = known.rows.T.astype(np.int64)
+            tree.append(Level(parents, actions, symbols, endings[: len(known)]))
         search = BeliefSearch(tree, self.interface, self.width)
         exact = search.run(np.random.default_rng(self.seed))
         return search.controller(), search.best_value, exact

@@ -15,7 +15,8 @@ from shortmem.learning.episodes import RewardScale
 from shortmem.numbering import Numbering
 from shortmem.steps import TERMINATED, Steps
 
-ENDED = -1  # in place of the next megastate
+# In place of the next megastate. A step that the horizon cuts off tells only its reward.
+ENDED, CUT = -1, -2
 
 
 class Bonus(NamedTuple):
@@ -28,6 +29,7 @@ class Bonus(NamedTuple):
 
 class _Counts(NamedTuple):
     visits: Floats  # for each pair, megastate · actions + action
+    cuts: Floats  # how many of those were at the last level
     offered: Bools  # (megastates, actions): which actions a mask has ever allowed
     links: Ints  # (links, 2): a pair and the next megastate
     totals: Floats  # (links, 3): the count, and the sums of the rewards and of their squares
@@ -46,6 +48,7 @@ class MegastateCounts:
         self._links = Numbering(2)
         self._link_levels = np.zeros(0, np.int32)
         self._visits = np.zeros(0)
+        self._cuts = np.zeros(0)
         self._offered = np.zeros((0, self.n_actions), bool)
         self._totals = np.zeros((0, 3))
 
@@ -64,9 +67,10 @@ class MegastateCounts:
         going_on = (batch.kinds[rows] != TERMINATED) & (batch.ages[rows] + 1 < self.horizon)
         wanted = batch.kinds > 0
         wanted[rows[going_on] + 1] = True
-        megastates = np.full(len(batch), ENDED)
+        megastates = np.where(batch.ages == self.horizon, CUT, ENDED)
         megastates[wanted] = self._number(batch, np.flatnonzero(wanted))
         self._visits = with_room(self._visits, len(self) * self.n_actions)
+        self._cuts = with_room(self._cuts, len(self) * self.n_actions)
         self._offered = with_room(self._offered, len(self))
         if batch.allowed is None:
             self._offered[megastates[wanted]] = True
@@ -77,6 +81,7 @@ class MegastateCounts:
         self._totals = with_room(self._totals, len(self._links))
         self._link_levels = with_room(self._link_levels, len(self._links))
         self._link_levels[links] = batch.ages[rows]
+        np.add.at(self._cuts, pairs[megastates[rows + 1] == CUT], 1)
         before = self._visits[pairs]
         return _count(self._visits, self._totals, pairs, links, batch.rewards[rows], before)
 
@@ -117,7 +122,7 @@ class MegastateCounts:
             _sort_by_level(link_levels, link_ends, order)
         weights, visits = blocks.zeros(self.basis.size, self.n_actions), self._visits
         _plan(
-            _Counts(visits, self._offered, self._links.rows, self._totals),
+            _Counts(visits, self._cuts, self._offered, self._links.rows, self._totals),
             contexts,
             context_ends,
             order,
@@ -128,7 +133,7 @@ class MegastateCounts:
             float(discount),
             bonus or Bonus(),
             bonus is not None,
-            np.zeros(len(self) + 1),
+            np.zeros(len(self) + 2),
             np.zeros((len(visits), 2)),
             weights,
         )
@@ -189,13 +194,18 @@ def _plan(
     sums: Floats,
     weights: Floats,
 ) -> None:
-    """`values[ENDED]` stays 0. `sums` gathers each pair's targets and their squares."""
-    visits, offered, links, totals = counts
+    """`values` ends in zeros for ENDED and CUT. `sums` gathers targets and their squares."""
+    visits, cuts, offered, links, totals = counts
     n_actions = offered.shape[1]
     for level in range(len(lows) - 2, -1, -1):
+        final = level == len(lows) - 2
+        for used in range(len(sums) if stationary else 0):
+            sums[used, 0] = sums[used, 1] = 0
         first, last = (0, len(links)) if stationary else (link_ends[level], link_ends[level + 1])
         for position in range(first, last):
             link = np.uint64(position if stationary else order[position])
+            if links[link, 1] == CUT and not final:
+                continue
             pair, later = np.uint64(links[link, 0]), discount * values[links[link, 1]]
             count, paid = totals[link, 0], totals[link, 1]
             sums[pair, 0] += paid + count * later
@@ -206,13 +216,13 @@ def _plan(
             node, megastate, best = contexts[context, 1], contexts[context, 2], low
             for action in range(n_actions):
                 pair, value = np.uint64(megastate * n_actions + action), untried
-                if visits[pair] > 0:
-                    share = 1 / visits[pair]
+                count = visits[pair] if final else visits[pair] - cuts[pair]
+                if count > 0:
+                    share = 1 / count
                     mean = sums[pair, 0] * share
                     deviation = math.sqrt(max(sums[pair, 1] * share - mean**2, 0))
                     spread = bonus.by_range * span + bonus.by_deviation * deviation
                     value = mean + spread * math.sqrt(share) + bonus.by_count * span * share
-                    sums[pair, 0] = sums[pair, 1] = 0
                 weights[node, action] = value
                 if offered[megastate, action]:
                     best = max(best, value)

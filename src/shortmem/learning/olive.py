@@ -116,7 +116,7 @@ class Olive(Learner):
         self.start_values /= max(self.start_episodes, 1)
 
     def most_optimistic(self) -> Member:
-        survivors = [np.ones(1, bool)]
+        survivors: list[Any] = [np.ones(1, bool)]
         for table in reversed(self.alive):
             survivors.insert(0, table[survivors[0]].any(axis=0))
         if not survivors[0].any():

@@ -88,7 +88,7 @@ class UCBVI(Learner):
 
     def advance(self, budget: Budget) -> None:
         counts, stale, steps = self.counts, 0, 0
-        weights = counts.plan(self.scale, self.source.discount, self._bonus())
+        weights = counts.plan(self.scale, self.source.discount, self.current_bonus())
         optimistic = WindowPolicy(self.source.interface, counts.basis, weights)
         self.plans += 1
         least = counts.planning_work // (WORK_PER_STEP * self.horizon)
@@ -105,7 +105,7 @@ class UCBVI(Learner):
         self._stride = max(min(stride, self.episodes / FRESHNESS, 8 * BATCH / self.horizon), 1)
         self.finished = budget.steps >= self.last_step
 
-    def _bonus(self) -> Bonus:
+    def current_bonus(self) -> Bonus:
         pairs = max(len(self.counts), 1) * self.source.interface.n_actions
         log = math.log(2 * pairs * (self.episodes + 1) / self.delta)
         scale = self.bonus_scale

@@ -100,7 +100,8 @@ def episodic_model(
         name=name,
     )
     levels = np.repeat(np.arange(horizon + 1), [*widths, 1])
-    paid, origins = model.rewards.ravel(), np.arange(model.rewards.size)
+    paid = model.rewards.ravel()
+    origins: Ints = np.arange(len(paid))
     if observation_rewards is not None:
         table = as_numbers(observation_rewards, "observation_rewards")
         if table.shape != (horizon, n_observations):

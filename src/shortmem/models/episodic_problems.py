@@ -66,7 +66,7 @@ def hadamard(*, observations: int = 16, noisy: bool = False) -> EpisodicPOMDP:
         observations=[*map(str, range(observations)), "dark", "low", "high"],
         name="hadamard",
     )
-    return replace(model, family="hadamard", memory=2)
+    return replace(model, family="hadamard", memory=2, return_range=(0.0, 1.0))
 
 
 def decodable(

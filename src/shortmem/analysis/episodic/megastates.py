@@ -55,7 +55,8 @@ class MegastateMDP:
         graph, actions = WindowGraph(window, self.horizon), np.arange(model.n_actions)
         states, symbols = Reach(model).first_sightings()
         found = self._add_level(graph, 0, graph.first(symbols), states)
-        self.start = np.bincount(found, model.start[states] * model.opening[states, symbols])
+        chances = model.start[states] * model.opening[states, symbols]
+        self.start: Floats = np.bincount(found, chances).astype(float)
         links = 0
         for _ in range(1, self.horizon):
             rows = (self.states[-1][:, None] + actions * model.n_states).ravel()
@@ -99,7 +100,7 @@ class MegastateMDP:
     @cached_property
     def optimal_values(self) -> list[Floats]:
         """Q*, as (megastates, actions)."""
-        tables = [np.zeros(0)]
+        tables: list[Floats] = [np.zeros(0)]
         for level in reversed(range(self.horizon)):
             tables.append(self.backup(level, tables[-1]))
         return [table[..., 0] for table in tables[:0:-1]]

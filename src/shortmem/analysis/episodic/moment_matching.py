@@ -113,7 +113,7 @@ class MomentMatching:
             self._stages, self._moves, self.policy(matched), strict=False
         ):
             law = (law[:, None] * table[stage.prefixes]).ravel() @ moves
-        return np.bincount(self._stages[-1].megastates, law)
+        return np.bincount(self._stages[-1].megastates, law).astype(float)
 
     def past(self, roll_in: PolicyLike, linear: bool = False) -> Floats:
         """ζ(π): the law of the state at `first_level` or, if `linear`, E ψ(s, a) just before it."""

@@ -99,6 +99,9 @@ def _step(reach: Reach, origins: Ints, level: int) -> _Step:
 
     emitting, entries = expand(model.emissions.indptr, rows)
     seen_states, seen_symbols = reach.sightings(level)
+    if model.horizon is None:  # A window that holds `<start>` is not full yet.
+        real = seen_symbols < model.n_observations
+        seen_states, seen_symbols = seen_states[real], seen_symbols[real]
     emitting = np.append(emitting, len(rows) + np.searchsorted(states, seen_states))
     symbols = np.append(model.emissions.indices[entries], seen_symbols)
     kinds, signals = np.unique(actions[emitting] * reach.n_symbols + symbols, return_inverse=True)
@@ -126,7 +129,7 @@ def _extend(step: _Step, before: Ints, after: Ints, best: Ints, met: Ints, allow
             row = before[step.origins[entry]]
             for origin in range(len(best)):
                 best[origin] = row[origin] if row[origin] > best[origin] else best[origin]
-        work += (np.int64(last - first) + 1) * len(best) // 8
+        work += (int(last) - int(first) + 1) * len(best) // 8
         own, unmet = after[step.targets[one]], np.int64(step.ends[one]) - one
         for signal in step.signals[step.signal_offsets[one] : step.signal_offsets[one + 1]]:
             others = step.emitters[step.emitter_offsets[signal] : step.emitter_offsets[signal + 1]]

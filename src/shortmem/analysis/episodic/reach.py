@@ -19,7 +19,7 @@ class Reach:
     def __init__(self, model: POMDP) -> None:
         self.model = model
         self.first = np.flatnonzero(model.start)
-        self._sets = [self.first]
+        self._sets: list[Ints] = [self.first]
         self._positions = {self.first.tobytes(): 0}
         self._cycle: int | None = None  # the level to which the last of `_sets` leads back
         self._listed = 0

@@ -94,7 +94,9 @@ def _step_back(
 def _route(reach: Reach, state: int, symbol: int | None, level: int) -> Trajectory:
     """A way to be in `state` and see `symbol`: at that level or, with no horizon, soonest."""
     model = reach.model
-    states, symbols, actions = [], [], []
+    states: list[int] = []
+    symbols: list[int] = []
+    actions: list[int] = []
     while True:
         opening = model.opening[[state]].indices
         can_start = model.start[state] > 0 and (symbol is None or symbol in opening)

@@ -52,6 +52,7 @@ class FiniteSet(ConfidenceSet):
         self.least = [np.zeros(len(table)) for table in self.losses]  # over G, for each f′
         self._start_sums = np.zeros(functions.sizes[0])
         self._starts = 0
+        self._waiting: dict[int, tuple[Floats, Floats]] = {}  # guesses and targets, by level
         self._policies: dict[Member, WindowPolicy] = {}
         self._members: dict[WindowPolicy, Member] = {}
 
@@ -72,11 +73,28 @@ class FiniteSet(ConfidenceSet):
                 check_actions(values, self.interface.n_actions)
                 guesses = np.ascontiguousarray(values[np.arange(len(own)), steps.actions[own]])
                 targets = backups(self.functions, level, steps, own, self.discount)
-                losses, least = self.losses[level], self.least[level]
-                _add(losses, losses.view(np.int64), least.view(np.int64), guesses, targets)
+                self._settle(level)
+                self._waiting[level] = guesses, targets
+
+    def _settle(self, level: int, later: Floats | None = None) -> Floats:
+        """Add the waiting data to a level's losses.
+
+        Given the next level's costs, the same pass over the table returns this level's: for each
+        function, the least total excess from there on, or ∞ if it is out of the set.
+        """
+        losses, least = self.losses[level], self.least[level]
+        costs = np.full(self.functions.sizes[level], np.inf)
+        if later is not None or level in self._waiting:
+            data = self._waiting.pop(level, (np.zeros((0, 0)),) * 2)
+            later = np.full(len(least), np.inf) if later is None else later
+            bits = losses.view(np.int64), least.view(np.int64)
+            _sweep(losses, least, *bits, *data, self.radius * self.span**2, later, costs)
+        return costs
 
     def excess(self, member: Member) -> Floats:
         """At each level, how far the member's loss is above the least, for returns that span 1."""
+        for level in list(self._waiting):
+            self._settle(level)
         pairs = zip(self.losses, self.least, member, (*member[1:], 0), strict=True)
         gaps = [losses[after, own] - least[after] for losses, least, own, after in pairs]
         return np.array(gaps) / self.span**2
@@ -102,7 +120,7 @@ class FiniteSet(ConfidenceSet):
 
     def most_optimistic(self) -> Member:
         radius = self.radius * self.span**2
-        costs = self._path_costs(radius) if self.functions.product else [self._list_costs(radius)]
+        costs = self._path_costs() if self.functions.product else [self._list_costs(radius)]
         if not np.isfinite(costs[0]).any():
             raise InputError(
                 "the data has ruled out every function in the class. So the class is not "
@@ -120,15 +138,15 @@ class FiniteSet(ConfidenceSet):
             member.append(int(np.where(excess <= radius, excess + later, np.inf).argmin()))
         return tuple(member)
 
-    def _path_costs(self, radius: float) -> list[Floats]:
-        """For each level and function, the least total excess from there on, or ∞ if it is out."""
+    def _path_costs(self) -> list[Floats]:
         costs: list[Floats] = [np.zeros(1)]
         for level in reversed(range(self.functions.horizon)):
-            costs.append(np.full(self.functions.sizes[level], np.inf))
-            _sweep(self.losses[level], self.least[level], radius, costs[-2], costs[-1])
+            costs.append(self._settle(level, costs[-1]))
         return costs[:0:-1]
 
     def _list_costs(self, radius: float) -> Floats:
+        for level in list(self._waiting):
+            self._settle(level)
         count = self.functions.sizes[0]
         own = [table.diagonal() for table in self.losses[:-1]] + [self.losses[-1][0, :count]]
         excess = np.array([losses - least for losses, least in zip(own, self.least, strict=True)])
@@ -139,24 +157,29 @@ class FiniteSet(ConfidenceSet):
 
 
 @kernel
-def _add(losses: Floats, bits: Ints, least_bits: Ints, guesses: Floats, targets: Floats) -> None:
-    # The bits of non-negative floats sort as they do, and a minimum of integers vectorises.
+def _sweep(
+    losses: Floats,
+    least: Floats,
+    bits: Ints,
+    least_bits: Ints,
+    guesses: Floats,
+    targets: Floats,
+    radius: float,
+    later: Floats,
+    costs: Floats,
+) -> None:
     for after in range(len(losses)):
         row, row_bits = losses[after], bits[after]
         for datum in range(len(guesses)):
             target, guess = targets[datum, after], guesses[datum]
             for own in range(len(row)):
                 row[own] += (guess[own] - target) ** 2
-        least = row_bits[0]
+        # The bits of non-negative floats sort as they do, and a minimum of integers vectorises.
+        lowest = row_bits[0]
         for own in range(len(row)):
-            least = min(least, row_bits[own])
-        least_bits[after] = least
-
-
-@kernel
-def _sweep(losses: Floats, least: Floats, radius: float, later: Floats, costs: Floats) -> None:
-    for after in range(len(losses)):
-        row, floor, rest = losses[after], least[after], later[after]
+            lowest = min(lowest, row_bits[own])
+        least_bits[after] = lowest
+        floor, rest = least[after], later[after]
         if rest < np.inf:
             for own in range(len(costs)):
                 excess = row[own] - floor
