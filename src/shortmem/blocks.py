@@ -16,6 +16,7 @@ from numba.extending import intrinsic, models, register_model
 from shortmem.compiled import Floats
 
 BLOCK = 8
+_LANE = ir.IntType(32)
 _VECTOR = ir.VectorType(ir.DoubleType(), BLOCK)
 
 
@@ -69,7 +70,7 @@ def _constant(number: float) -> Any:
 def _repeat(builder: Any, number: Any) -> Any:
     block = _constant(0.0)
     for lane in range(BLOCK):
-        block = builder.insert_element(block, number, ir.IntType(32)(lane))
+        block = builder.insert_element(block, number, _LANE(lane))
     return block
 
 
@@ -104,6 +105,93 @@ def add_scaled(_: Any, total: Any, factor: Any, block: Any) -> Any:
         )
 
     return _block(_block, types.float64, _block), emit
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def multiply(_: Any, first: Any, second: Any) -> Any:
+    return _block(_block, _block), lambda _, builder, __, blocks: builder.fmul(*blocks)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def front(_: Any, block: Any, count: Any, filler: Any) -> Any:
+    """The first `count` entries, and `filler` in place of the rest."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kept = _positions(builder, "<", arguments[1])
+        return builder.select(kept, arguments[0], _repeat(builder, arguments[2]))
+
+    return _block(_block, types.intp, types.float64), emit
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def unit(_: Any, position: Any) -> Any:
+    """1 at `position`, if that is inside the block, and 0 elsewhere."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.select(
+            _positions(builder, "==", arguments[0]), _constant(1.0), _constant(0.0)
+        )
+
+    return _block(types.intp), emit
+
+
+def _positions(builder: Any, comparison: str, number: Any) -> Any:
+    repeated = _repeat(builder, builder.sitofp(number, ir.DoubleType()))
+    return builder.fcmp_ordered(
+        comparison, ir.Constant(_VECTOR, [*map(float, range(BLOCK))]), repeated
+    )
+
+
+def _shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_LANE, BLOCK), lanes))
+
+
+def _fold(builder: Any, block: Any, combine: Any) -> Any:
+    for span in (4, 2, 1):
+        block = combine(block, _shuffle(builder, block, block, [i ^ span for i in range(BLOCK)]))
+    return builder.extract_element(block, _LANE(0))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def block_sum(_: Any, block: Any) -> Any:
+    return types.float64(_block), lambda _, builder, __, blocks: _fold(
+        builder, *blocks, builder.fadd
+    )
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def block_max(_: Any, block: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def larger(first: Any, second: Any) -> Any:
+            return builder.select(builder.fcmp_ordered(">", first, second), first, second)
+
+        return _fold(builder, arguments[0], larger)
+
+    return types.float64(_block), emit
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def running_sums(_: Any, block: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        sums = arguments[0]
+        for span in (1, 2, 4):
+            shifted = [i - span if i >= span else BLOCK for i in range(BLOCK)]
+            sums = builder.fadd(sums, _shuffle(builder, sums, _constant(0.0), shifted))
+        return sums
+
+    return _block(_block), emit
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def first_reaching(_: Any, block: Any, level: Any) -> Any:
+    """The position of the first entry that is at least `level`, or BLOCK if there is none."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        reached = builder.fcmp_ordered(">=", arguments[0], _repeat(builder, arguments[1]))
+        position = builder.cttz(builder.bitcast(reached, ir.IntType(BLOCK)), ir.IntType(1)(0))
+        return builder.zext(position, context.get_value_type(types.intp))
+
+    return types.intp(_block, types.float64), emit
 
 
 @intrinsic  # type: ignore[untyped-decorator]

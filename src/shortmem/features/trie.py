@@ -13,6 +13,7 @@ import numpy as np
 from shortmem.compiled import Floats, Ints, inline, kernel
 from shortmem.features.basis import END
 from shortmem.numbering import EMPTY, GOLDEN_RATIO
+from shortmem.steps import MAX_AGE
 
 # What a level reads, besides the columns of symbols, which count from 0.
 NOTHING, CLOCK, REWARD, OPENING = -1, -2, -3, -4
@@ -61,11 +62,19 @@ def _read_tokens(
     rewards: Floats,
     group: Walkers,
     count: int,
+    youngest: int,
 ) -> None:
     """0 stands for padding, so real symbols and actions count from 1."""
     reads, lag, action_lag = trie.levels[level, 0], trie.levels[level, 1], trie.levels[level, 2]
     rows, ages, _, _, tokens = group
     radix, known = trie.n_actions + 1 if action_lag else 1, trie.reward_levels
+    if reads >= 0 and max(lag, action_lag) <= youngest:  # The usual case, with no padding.
+        with_action = min(action_lag, 1)
+        for i in range(count):
+            symbol = symbols[np.uint64(rows[i] - lag), np.uint64(reads)]
+            action = actions[np.uint64(rows[i] - action_lag)]
+            tokens[i] = (symbol + 1) * radix + (action + 1) * with_action
+        return
     for i in range(count):
         token = 0
         if lag <= ages[i]:
@@ -138,11 +147,13 @@ def walk(
     group = Walkers(space[0], space[1], space[2], space[3], space[4])
     rows, own_ages, ends, nodes, tokens = group
     width, output, slots, keys = found.shape[1], found.flat, trie.slots, trie.keys
+    youngest = MAX_AGE
     for i in range(count):
         own_ages[i], ends[i] = ages[np.uint64(rows[i])], (first_line + i * spacing) * width
+        youngest = min(youngest, own_ages[i])
     for path in range(len(trie.paths)):
         first, end, root = trie.paths[path, 0], trie.paths[path, 1], trie.paths[path, 2]
-        _read_tokens(trie, first, symbols, actions, rewards, group, count)
+        _read_tokens(trie, first, symbols, actions, rewards, group, count, youngest)
         if trie.levels[first, 0] == OPENING:
             for i in range(count):
                 if own_ages[i] <= trie.levels[first, 1]:
@@ -154,7 +165,7 @@ def walk(
             output[np.uint64(ends[i])] = nodes[i] = root + tokens[i]
             ends[i] += 1
         for level in range(first + 1, end):
-            _read_tokens(trie, level, symbols, actions, rewards, group, count)
+            _read_tokens(trie, level, symbols, actions, rewards, group, count, youngest)
             last_lag, keep_last, walking = trie.levels[level - 1, 1], trie.levels[level - 1, 3], 0
             for i in range(count):
                 if nodes[i] == END or last_lag > own_ages[i]:

@@ -15,7 +15,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shortmem import blocks
-from shortmem.blocks import BLOCK, add_scaled, load_block, store_block, zero_block
+from shortmem.blocks import (
+    BLOCK,
+    add_scaled,
+    block_sum,
+    front,
+    load_block,
+    multiply,
+    store_block,
+    unit,
+    zero_block,
+)
 from shortmem.compiled import Bools, Floats, Ints, kernel
 from shortmem.errors import InputError
 from shortmem.features.basis import count_active, feature_index, feature_value, score
@@ -30,6 +40,7 @@ from shortmem.steps import IDLE, TERMINATED
 # Each pair is the value at the start of a budget and at its end.
 RATE = (0.4, 0.06)
 ENTROPY = (0.1, 0.005)  # in standard deviations of the returns
+FORBIDDEN = -1e9  # a preference with no mass
 OPTIMISTIC_SHARE = 0.7  # of a budget
 # What each running average keeps of its past, at each batch.
 SQUARES_MEMORY, VISITS_MEMORY, VARIANCE_MEMORY = 0.99, 0.9, 0.98
@@ -89,15 +100,17 @@ class ActorCritic(OnPolicyLearner):
             entropy=anneal(*ENTROPY, done) * math.sqrt(self.spread),
             setbacks=1 - self.optimism * max(1 - done / OPTIMISTIC_SHARE, 0),
         )
-        touched = np.empty(len(weights) + 1, np.int32)
-        count, noise, spread = _accumulate(
+        touched = np.zeros(len(weights), bool)
+        noise, spread = _accumulate(
             *features, batch.actions, batch.rewards, batch.kinds, batch.ages, batch.allowed,
             self.emphasis, weights, gradients, touched, settings, self.scratch,
         )  # fmt: skip
         memory = VARIANCE_MEMORY if self.noise else 0.0
         self.noise = memory * self.noise + (1 - memory) * noise
         self.spread = memory * self.spread + (1 - memory) * spread
-        _ascend(*tables, touched[:count], settings.n_actions, anneal(*RATE, done), self.noise)
+        _ascend(
+            *tables, np.flatnonzero(touched), settings.n_actions, anneal(*RATE, done), self.noise
+        )
         self.weights, self.gradients, self.squares = self.sprout(batch, *tables)
 
     def policy(self) -> WindowPolicy:
@@ -122,14 +135,14 @@ def _accumulate(
     emphasis: Floats,
     weights: Floats,
     gradients: Floats,
-    touched: Ints,
+    touched: Bools,
     settings: Settings,
     scratch: Floats,
-) -> tuple[int, float, float]:
-    """Add up the batch's gradients. Returns the number of `touched` rows, and two variances."""
+) -> tuple[float, float]:
+    """Add up the batch's gradients. Returns the variances of advantages and of returns."""
     n_actions, discount, trace, entropy, setbacks = settings
     value_column, count_column = n_actions, n_actions + 1
-    n_touched = steps = 0
+    steps = 0
     future = next_value = noise = total = total_square = 0.0
     for row in range(len(kinds) - 1, -1, -1):
         if kinds[row] == IDLE and (row == 0 or kinds[row - 1] == IDLE):
@@ -146,44 +159,47 @@ def _accumulate(
         steps, noise = steps + 1, noise + advantage**2
         total, total_square = total + future, total_square + future**2
 
-        # Line 0 of `scratch` keeps the preferences. Line 1 holds masses, and then the gradient.
-        for column in range(0, scratch.shape[1], BLOCK):
-            store_block(scratch, 1, column, load_block(scratch, 0, column))
         if allowed is not None:
             for action in range(n_actions):
                 if not allowed[row, action]:
-                    scratch[1, action] = -np.inf
-        share = 1 / to_masses(scratch, 1, n_actions, Rule(SOFTMAX, 1.0, 0.0))
-        mean = 0.0
-        for action in range(n_actions):
-            mean += scratch[1, action] * scratch[0, action]
+                    scratch[0, action] = FORBIDDEN
+        # Line 0 of `scratch` keeps the preferences, and line 1 takes their masses.
+        for column in range(0, scratch.shape[1], BLOCK):
+            store_block(
+                scratch, 1, column, front(load_block(scratch, 0, column), n_actions - column, 0.0)
+            )
+        share, mean = 1 / to_masses(scratch, 1, n_actions, Rule(SOFTMAX, 1.0, 0.0)), 0.0
+        for column in range(0, n_actions, BLOCK):
+            mean += block_sum(
+                multiply(load_block(scratch, 0, column), load_block(scratch, 1, column))
+            )
         weight = emphasis[min(ages[row], len(emphasis) - 1)]
-        for action in range(n_actions):
-            pull = advantage + entropy * (scratch[0, action] - mean * share)
-            scratch[1, action] *= -weight * share * pull
-        scratch[1, actions[row]] += weight * advantage
+        pull = advantage - entropy * mean * share
 
         active = count_active(indices, values, row)
-        norm = 1e-300
-        for k in range(active):
-            norm += feature_value(values, row, 0, k) ** 2
-        scratch[1, value_column], scratch[1, count_column] = advantage / norm, 1.0
+        norm = 1e-300 + active
+        if values is not None:
+            norm = 1e-300
+            for k in range(active):
+                norm += feature_value(values, row, 0, k) ** 2
         for column in range(0, scratch.shape[1], BLOCK):
-            gradient = load_block(scratch, 1, column)
+            preferences, masses = load_block(scratch, 0, column), load_block(scratch, 1, column)
+            gradient = add_scaled(
+                unit(count_column - column), weight * advantage, unit(actions[row] - column)
+            )
+            gradient = add_scaled(gradient, advantage / norm, unit(value_column - column))
+            gradient = add_scaled(gradient, -weight * share * pull, masses)
+            gradient = add_scaled(
+                gradient, -weight * share * entropy, multiply(masses, preferences)
+            )
             for k in range(active):
                 index, feature = feature_index(indices, row, k), feature_value(values, row, 0, k)
-                if column == 0:
-                    touched[n_touched] = index
-                    n_touched += gradients[index, count_column] == 0
-                store_block(
-                    gradients,
-                    index,
-                    column,
-                    add_scaled(load_block(gradients, index, column), feature, gradient),
-                )
+                touched[index] = True
+                summed = add_scaled(load_block(gradients, index, column), feature, gradient)
+                store_block(gradients, index, column, summed)
                 if values is not None and column + BLOCK > count_column:
                     gradients[index, count_column] += 1 - feature
-    return n_touched, noise / steps, max(total_square / steps - (total / steps) ** 2, 0.0)
+    return noise / steps, max(total_square / steps - (total / steps) ** 2, 0.0)
 
 
 @kernel

@@ -26,7 +26,7 @@ from shortmem.features.basis import (
     score,
     shares_weights,
 )
-from shortmem.learning.step_sizes import Schedule, schedule_for, step_size
+from shortmem.learning.step_sizes import Schedule, count_at_floor, schedule_for, step_size
 from shortmem.sources import Source
 from shortmem.steps import IDLE, TERMINATED, Steps
 
@@ -172,24 +172,29 @@ def _sweep(
 ) -> Totals:
     n_actions, discount, trace, schedule, on_policy, optimism = settings
     steps, largest_norm, largest_reward, _ = totals
-    largest_value = target = 0.0
+    largest_value = target = value = 0.0
+    settled = count_at_floor(schedule)
     for turn in range(len(kinds) - 1):
         # λ-returns build up from the end. Without them, steps are taken in time order.
         row = np.int64(np.uint32(len(kinds) - 2 - turn if trace > 0 else turn))
         if kinds[row] == IDLE:
             continue
-        future = -optimism
-        if kinds[row] != TERMINATED:
-            table, line = scores, 0
+        going_on = kinds[row + 1] != IDLE
+        if kinds[row] == TERMINATED:
+            future = -optimism
+        elif on_policy and trace > 0 and going_on:
+            future = value + trace * (target - value)  # Both are still those of the next row.
+        else:
             if values is None and count_active(indices, values, row + 1) == 1:
                 table, line = weights, feature_index(indices, row + 1, 0)
             else:
+                table, line = scores, 0
                 score(indices, values, row + 1, weights, scores)
             future = -np.inf
             for action in range(n_actions):
                 if allowed is None or allowed[row + 1, action]:
                     future = future if future > table[line, action] else table[line, action]
-            if (on_policy or trace > 0) and kinds[row + 1] != IDLE:
+            if (on_policy or trace > 0) and going_on:
                 taken = table[line, actions[row + 1]]
                 if on_policy or taken == future:
                     future = taken + trace * (target - taken)
@@ -215,5 +220,6 @@ def _sweep(
             if feature != 0:
                 visits[index, column] += 1
                 count = visits[index, column] if schedule.by_visits else steps
-                weights[index, column] += step_size(schedule, count) * error * feature
+                size = schedule.floor if count > settled else step_size(schedule, count)
+                weights[index, column] += size * error * feature
     return Totals(steps, largest_norm, largest_reward, largest_value)

@@ -11,6 +11,8 @@ whatever they have not tried.
 
 from typing import Any
 
+import numpy as np
+
 from shortmem.learning.base import Task
 from shortmem.learning.budget import Budget
 from shortmem.learning.linear_values import LinearValues
@@ -21,6 +23,7 @@ from shortmem.steps import Steps
 DECAY = 0.1  # the default step is 1/(1 + DECAY · (visits − 1)),
 SMALLEST_STEP = 1e-3  # but no less than this, since the targets move with the policy
 COOLING = 0.1  # what is left of exploration, and of the smallest step, at the end
+SEARCH_UNTIL_PAID = 1000  # steps with a reward
 SCALE_SAMPLE = 64
 
 
@@ -43,7 +46,7 @@ class Sarsa(OnPolicyLearner):
         super().__init__(task, features, window, remember_rewards, restart)
         n_actions = self.source.interface.n_actions
         self.values = LinearValues(self.basis, self.source, n_actions, step_size, trace)
-        self.values.adjust(on_policy=self.on_policy)
+        self.paid_steps = 0
         self.own_step_size = step_size is None
         self.scale = 0.0
 
@@ -54,6 +57,10 @@ class Sarsa(OnPolicyLearner):
         batch, features = self.act(budget, behaviour)
         if first and not batch.rewards.any():
             values.adjust(optimism=1.0)
+        self.paid_steps += np.count_nonzero(batch.rewards)
+        # Returns that include exploring moves would drown the optimism that leads the search.
+        searching = values.settings.optimism > 0 and self.paid_steps < SEARCH_UNTIL_PAID
+        values.adjust(on_policy=self.on_policy and not searching)
         if self.own_step_size:
             schedule = values.settings.schedule
             values.adjust(

@@ -48,5 +48,10 @@ def schedule_for(step_size: str | float | None, basis: Basis, lookahead: float) 
 @inline
 def step_size(schedule: Schedule, count: float) -> float:
     slowness = 1 + schedule.decay * (count - 1)
-    decayed = schedule.scale / (slowness if schedule.power == 1 else slowness**schedule.power)
-    return max(decayed, schedule.floor)
+    return schedule.scale / (slowness if schedule.power == 1 else slowness**schedule.power)
+
+
+@inline
+def count_at_floor(schedule: Schedule) -> float:
+    """The count past which the step stays at the floor. It is infinite if there is none."""
+    return 1 + ((schedule.scale / schedule.floor) ** (1 / schedule.power) - 1) / schedule.decay

@@ -12,7 +12,7 @@ import numpy as np
 from shortmem import storage
 from shortmem.compiled import Ints
 from shortmem.errors import InputError
-from shortmem.interface import Interface
+from shortmem.interface import START, Interface
 from shortmem.steps import MAX_AGE, Steps
 
 AGENT_ROWS = 256  # steps that an agent takes before it moves its window back to the first row
@@ -78,6 +78,8 @@ class Agent:
         self._memory = np.zeros((1, policy.memory_size), np.int32)
         self._rows = np.zeros(1, np.int64)
         self._row: int | None = None
+        labels = policy.interface.columns[0].labels if policy.interface.columns else ()
+        self._start = labels.index(START) if START in labels else None
         self._needs_reward = policy.reads_rewards
 
     def reset(self, observation: Any = None, *, action_mask: Any = None) -> Any:
@@ -107,6 +109,8 @@ class Agent:
     def _act(self, row: int, age: int, observation: Any, action_mask: Any) -> Any:
         steps, interface = self._steps, self.policy.interface
         interface.encode(observation, steps.symbols[row], steps.readings[row])
+        if age and self._start is not None and steps.symbols[row, 0] == self._start:
+            raise InputError(f"{observation!r} is not an observation that can follow an action")
         steps.ages[row] = age
         if action_mask is not None:
             if np.shape(action_mask) != (interface.n_actions,) or not np.any(action_mask):

@@ -9,7 +9,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from shortmem import blocks
-from shortmem.blocks import BLOCK, exp_below, load_block, store_block
+from shortmem.blocks import (
+    BLOCK,
+    block_max,
+    block_sum,
+    exp_below,
+    first_reaching,
+    front,
+    load_block,
+    running_sums,
+    store_block,
+)
 from shortmem.compiled import Bools, Floats, Ints, inline, kernel
 from shortmem.errors import InputError
 from shortmem.features import Basis, Indicators, Layout, all_windows, tabular
@@ -62,6 +72,8 @@ class WindowPolicy(Policy, kind="window-policy"):
             or self.basis.n_actions != self.interface.n_actions
         ):
             raise InputError("the policy's features were built for other observations or actions")
+        if self.rule == "proportional" and not (self.weights >= 0).all():
+            raise InputError("a proportional policy cannot have negative weights")
         self.weights = blocks.padded(self.weights)
 
     @classmethod
@@ -154,56 +166,67 @@ class WindowPolicy(Policy, kind="window-policy"):
 
 @inline
 def highest_score(scores: Floats, line: int, count: int) -> float:
-    highest = scores[line, 0]
-    for action in range(1, count):
-        highest = highest if highest > scores[line, action] else scores[line, action]
+    highest = -np.inf
+    for column in range(0, count, BLOCK):
+        best = block_max(front(load_block(scores, line, column), count - column, -np.inf))
+        highest = highest if highest > best else best
     return highest
 
 
 @inline
 def best_action(scores: Floats, line: int, count: int) -> int:
-    """The first of the best. It counts the worse ones before it, as a branch would mispredict."""
-    highest, best, searching = highest_score(scores, line, count), 0, True
-    for action in range(count - 1):
-        searching &= scores[line, action] != highest
-        best += searching
-    return best
+    """The first of the best."""
+    highest = highest_score(scores, line, count)
+    action = 0
+    for column in range(0, count, BLOCK):
+        action = column + first_reaching(load_block(scores, line, column), highest)
+        if action < column + BLOCK:
+            break
+    return min(action, count - 1)
 
 
 @inline
 def to_masses(scores: Floats, line: int, count: int, rule: Rule) -> float:
     """Turn a line of scores into masses in proportion to their chances, and return their sum."""
-    highest = highest_score(scores, line, count)
-    if rule.code == SOFTMAX and highest > -np.inf:
-        for column in range(0, count, BLOCK):
-            masses = exp_below(load_block(scores, line, column), highest, 1 / rule.temperature)
-            store_block(scores, line, column, masses)
-    elif rule.code == PROPORTIONAL and highest > 0:
-        for action in range(count):
-            scores[line, action] = max(scores[line, action], 0.0)
-    else:
+    highest, total = highest_score(scores, line, count), 0.0
+    if rule.code == GREEDY or highest <= (0 if rule.code == PROPORTIONAL else -np.inf):
         best = best_action(scores, line, count)
-        for action in range(count):
+        for action in range(scores.shape[1]):
             scores[line, action] = action == best
-    total = 0.0
-    for action in range(count):
-        total += scores[line, action]
+        return 1.0
+    for column in range(0, count, BLOCK):
+        masses = load_block(scores, line, column)
+        if rule.code == SOFTMAX:
+            masses = exp_below(masses, highest, 1 / rule.temperature)
+        masses = front(masses, count - column, 0.0)
+        store_block(scores, line, column, masses)
+        total += block_sum(masses)
     return total
 
 
 @inline
-def choose(scores: Floats, line: int, count: int, rule: Rule, draw: float) -> int:
-    """The action for a uniform `draw` in [0, 1). This may overwrite the line of scores."""
+def weigh(scores: Floats, line: int, count: int, rule: Rule) -> float:
+    """Prepare a line of scores for `choose`."""
+    return 1.0 if rule.code == GREEDY else to_masses(scores, line, count, rule)
+
+
+@inline
+def choose(masses: Floats, line: int, count: int, total: float, rule: Rule, draw: float) -> int:
+    """The action for a uniform `draw` in [0, 1), given the line and the total from `weigh`."""
     if draw < rule.exploration:
         return min(int(draw / rule.exploration * count), count - 1)
     if rule.code == GREEDY:
-        return best_action(scores, line, count)
-    left = (draw - rule.exploration) / (1 - rule.exploration) * to_masses(scores, line, count, rule)
+        return best_action(masses, line, count)
+    # Just inside (0, total), so that rounding cannot pick an action with no mass.
+    level = (1 - draw) * total * ((1 - 1e-14) / (1 - rule.exploration))
     action = 0
-    for earlier in range(count - 1):
-        left -= scores[line, earlier]
-        action += left >= 0
-    return action
+    for column in range(0, count, BLOCK):
+        block = load_block(masses, line, column)
+        action = column + first_reaching(running_sums(block), level)
+        if action < column + BLOCK:
+            break
+        level -= block_sum(block)
+    return min(action, count - 1)
 
 
 @inline
@@ -238,10 +261,11 @@ def _choose_rows(
 ) -> None:
     rule = Rule(code, temperature, exploration)
     for line in range(len(scores)):
-        if allowed is None:
-            actions[line] = choose(scores, line, count, rule, draws[line])
-        else:
-            rank = choose(scores, line, _gather_allowed(scores, allowed, line), rule, draws[line])
+        own = count if allowed is None else _gather_allowed(scores, allowed, line)
+        rank = actions[line] = choose(
+            scores, line, own, weigh(scores, line, own, rule), rule, draws[line]
+        )
+        if allowed is not None:
             for action in range(count):
                 if allowed[line, action] and rank >= 0:
                     actions[line] = action

@@ -44,7 +44,12 @@ def _table(title: str, records: Sequence[Mapping[str, Any]]) -> Table:
     )
     for key in keys:
         numeric = any(type(record.get(key)) in (int, float) for record in records)
-        table.add_column(_title(key), justify="right" if numeric else "left", overflow="fold")
+        table.add_column(
+            _title(key),
+            justify="right" if numeric else "left",
+            overflow="fold",
+            min_width=len(key) if numeric else None,
+        )
     for record in records:
         table.add_row(*(_text(record.get(key)) for key in keys))
     return table

@@ -144,6 +144,7 @@ class ModelStream(LockstepStream):
                 rule,
                 found,
                 scores,
+                np.empty(lanes),
                 walkers(lanes),
             )
         else:

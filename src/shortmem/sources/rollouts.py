@@ -12,7 +12,7 @@ from shortmem.compiled import Floats, Ints, inline, kernel
 from shortmem.features.basis import score
 from shortmem.features.trie import FROZEN, Trie, walk
 from shortmem.policies.controller import Tables, next_choice
-from shortmem.policies.window import Rule, choose
+from shortmem.policies.window import Rule, choose, weigh
 from shortmem.sources.alias import BITS, AliasTable, draw
 from shortmem.sources.lockstep import Rectangle
 
@@ -116,6 +116,7 @@ def run_linear(
     rule: Rule,
     found: Ints,
     scores: Floats,
+    totals: Floats,
     space: Ints,
 ) -> None:
     used, stride = 0, shape.history + shape.length + 1
@@ -144,7 +145,12 @@ def run_linear(
             for i in range(count):
                 score(found, None, top + i * stride, weights, scores, i)
             for i in range(count):
-                action = choose(scores, i, trie.n_actions, rule, bits[np.uint64(used)] / 2.0**BITS)
+                totals[i] = weigh(scores, i, trie.n_actions, rule)
+            for i in range(count):
+                chance = bits[np.uint64(used + i)] / 2.0**BITS
+                space[0, i] = choose(scores, i, trie.n_actions, totals[i], rule, chance)
+            used += count
+            for i in range(count):
                 used = _step(
-                    run, run.emissions, first + i, top + i * stride, action, bits, used + 1
+                    run, run.emissions, first + i, top + i * stride, space[0, i], bits, used
                 )

@@ -37,7 +37,7 @@ RECIPES = (
     Recipe("actor-critic", "suffixes", 2, optimism=0.9),
     Recipe("actor-critic", "suffixes", 1),
     # Rewards that only a systematic search would find.
-    Recipe("sarsa", "tabular", 0),
+    Recipe("watkins", "tabular", 0),
 )
 
 
