@@ -10,6 +10,7 @@ import runpy
 import sys
 from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from time import perf_counter
@@ -18,9 +19,11 @@ import numpy as np
 
 from shortmem.analysis import finite_window as theory
 from shortmem.commands.inputs import open_model
+from shortmem.commands.plan import signed
 from shortmem.planning import optimal_bracket
 
 TESTS = Path(__file__).parent.parent / "tests"
+SLACK = 1e-6  # a bracket on the optimum never closes entirely
 
 
 def solve(source, window):
@@ -48,8 +51,8 @@ def speed(data):
             print(pool.submit(solve, source, window).result())
 
 
-def bracket(model):
-    return tuple(sorted(model.sign * end for end in optimal_bracket(model, 0.03, gap=1e-7)))
+def bracket(seconds, model):
+    return signed(optimal_bracket(model, seconds, gap=SLACK / 10), model)
 
 
 def bounds(models):
@@ -57,14 +60,18 @@ def bounds(models):
     all_bounds = runpy.run_path(str(TESTS / "theory" / "cases.py"))["all_bounds"]
     found = defaultdict(list)
     for seed in range(models):
-        for name, bound in all_bounds(seed, bracket):
+        for seconds in (0.03, 3):
+            case = list(all_bounds(seed, partial(bracket, seconds)))
+            if all(bound.error[1] <= bound.total + SLACK for _, bound in case):
+                break
+        for name, bound in case:
             found[name].append([bound.total, *bound.error, bound.vacuous])
     print("| Line | Cases | Vacuous | Below the error | Undecided | Largest error / bound |")
     print("|---" * 6 + "|")
     for name, rows in found.items():
         total, low, high, vacuous = np.transpose(rows)
         # A case is undecided if the bracket on the optimum leaves its error on both sides.
-        broken, undecided = low > total, (low <= total) & (high > total + 1e-6)
+        broken, undecided = low > total, (low <= total) & (high > total + SLACK)
         ratio = (low[total > 0] / total[total > 0]).max()
         print(
             f"| {name} | {len(rows):,} | {vacuous.mean():.0%} | {broken.sum()} "
