@@ -1,5 +1,6 @@
 """`evaluate`: what a policy is worth."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,15 +13,16 @@ from shortmem.commands.inputs import SOURCE_OPTIONS, count_jobs, open_policy, op
 from shortmem.commands.result import Result, python_only
 from shortmem.commands.running import Progress, budget_for
 from shortmem.compiled import Floats
-from shortmem.errors import InputError, unknown
+from shortmem.errors import InputError, TooLargeError, unknown
 from shortmem.features import Basis
 from shortmem.learning import Task
 from shortmem.learning.prediction import PREDICTORS, predict
-from shortmem.policies import Policy
+from shortmem.policies import Controller, Policy
 from shortmem.sources import ModelSource, Source, meet, new_generator
+from shortmem.sources.log import LogSource
 from shortmem.storage import FilePath
 
-METHODS = ("auto", "exact", "rollouts", *PREDICTORS)
+METHODS = ("auto", "exact", "rollouts", "fqe", *PREDICTORS)
 
 
 @dataclass(kw_only=True)
@@ -50,10 +52,13 @@ def evaluate(
     progress: Progress | None = None,
     **options: Any,
 ) -> Evaluated:
-    """Value a policy, a policy file or "uniform".
+    """Value a policy, a policy file, "uniform" or, on a log, "logged".
 
     `auto` is `exact` when the source is a model and that fits, and `rollouts` otherwise. `td` and
     `lstd` give an `estimate` from experience, over the `window` and `features` in `options`.
+
+    On a log, `auto` is `fqe`, fitted Q evaluation, for another policy. For "logged" it adds up the
+    logged rewards, and values what lies past an episode's last row by LSTD.
     """
     method, options = method.lower(), specs.given(**options)
     source_options = {key: options.pop(key) for key in SOURCE_OPTIONS if key in options}
@@ -61,10 +66,14 @@ def evaluate(
         raise unknown("method", method, METHODS)
     rng = new_generator(seed)
     with opened(source, discount, horizon, count_jobs(jobs), **source_options) as system:
+        if isinstance(system, LogSource):
+            return _on_log(system, policy, rng, method, options)
+        if method == "fqe":
+            raise InputError(f"--method fqe needs a log, and {system.name} is not one")
         system, chosen = meet(system, open_policy(policy, system))
         if method in PREDICTORS:
             return _estimate(system, chosen, rng, method, progress, options)
-        valuation = {"auto": value_of, "exact": _exact, "rollouts": rollout_value}[method]
+        valuation = {"auto": _best, "exact": _exact, "rollouts": rollout_value}[method]
         specs.check_flags(f"--method {method}", valuation, options)
         value = valuation(system, chosen, rng, **options).signed(system.sign)
         return Evaluated(
@@ -76,12 +85,29 @@ def evaluate(
         )
 
 
+def _best(
+    source: Source, policy: Policy, rng: np.random.Generator, episodes: int | None = None
+) -> Value:
+    if isinstance(source, ModelSource):
+        with suppress(TooLargeError):
+            return _exact(source, policy, rng)
+        return rollout_value(source, policy, rng, episodes)
+    return value_of(source, policy, rng, episodes)
+
+
 def _exact(source: Source, policy: Policy, rng: np.random.Generator) -> Value:
     if not isinstance(source, ModelSource):
         raise InputError(
             f"--method exact needs a model with known tables, and {source.name} is not one"
         )
-    return Value.exactly(exact_value(source.model, policy))
+    try:
+        return Value.exactly(exact_value(source.model, policy))
+    except TooLargeError:
+        if not isinstance(policy, Controller):
+            raise
+    from shortmem.planning import controller_value
+
+    return Value.exactly(controller_value(source.model, policy))
 
 
 def _estimate(
@@ -117,4 +143,53 @@ def _estimate(
         episodes=budget.episodes,
         theta=source.sign * prediction.theta,
         basis=prediction.basis,
+    )
+
+
+def _on_log(
+    log: LogSource,
+    policy: Policy | FilePath,
+    rng: np.random.Generator,
+    method: str,
+    options: dict[str, Any],
+) -> Evaluated:
+    from shortmem.learning.offline.replayed import LOCAL_FEATURES, predict_logged
+    from shortmem.learning.offline.valuation import Appraisal, Valuation
+
+    logged = policy == "logged"
+    methods = ("auto", *(PREDICTORS if logged else ["fqe"]))
+    if method not in methods:
+        whose = "the logged behaviour" if logged else "another policy"
+        raise InputError(f"on a log, {whose} is valued by --method {' or '.join(methods)}")
+    window, features = options.pop("window", None), options.pop("features", None)
+    log = log.first(options.pop("steps", None), options.pop("episodes", None))
+    theta, details = None, {}
+    if method in PREDICTORS:
+        specs.check_flags(f"on a log, --method {method}", PREDICTORS[method], options)
+        valuation = Valuation.of(log, None, rng, window, features, LOCAL_FEATURES)
+        prediction = predict_logged(valuation, PREDICTORS[method], options)
+        value, remarks = valuation.checked(Appraisal(prediction.estimate), rng)
+        theta = log.sign * prediction.theta
+    elif options:
+        raise InputError(f"on a log, --method {method} cannot honour {specs.as_flag(min(options))}")
+    else:
+        chosen = None if logged else open_policy(policy, log)
+        valuation = Valuation.of(log, chosen, rng, window, features)
+        value, remarks = valuation.appraise(rng)
+        method = "fqe" if not logged else "returns" if log.by_episode else "lstd"
+        details = {} if logged else {"uncovered": valuation.own.uncovered}
+    value = value.signed(log.sign)
+    steps, episodes = valuation.goal.log.size
+    return Evaluated(
+        source=log.name,
+        method=method,
+        value=value.mean,
+        interval=value.interval,
+        value_at=log.value_at,
+        window=valuation.goal.experience.window,
+        steps=steps,
+        episodes=episodes,
+        theta=theta,
+        basis=valuation.basis,
+        details=details | log.left_out | specs.given(note=" ".join(remarks) or None),
     )

@@ -169,7 +169,7 @@ def predict(
         totals, count = np.zeros(0), 0
         while not count or not share.spent:
             batch = share.collect(stream, policy, batch_size(basis))
-            encoded = basis.encode(batch, batch.anchors, grow=True)
+            encoded = basis.encode_batch(batch)
             predictor.update(batch, encoded)
             rows = np.flatnonzero((batch.kinds != IDLE) & (one_trajectory | (batch.ages == 0)))
             totals, count = with_room(totals, basis.size), count + len(rows)

@@ -1,0 +1,225 @@
+"""A file or a data frame as columns of arrays, read by DuckDB.
+
+Columns are renamed c0, c1, … by position, so no name of the user's is ever part of a query.
+"""
+
+from __future__ import annotations
+
+import csv
+import glob
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import numpy as np
+
+from shortmem.compiled import Floats, Ints
+from shortmem.errors import InputError, TooLargeError
+from shortmem.formats.files import quoted
+from shortmem.formats.logs.cells import MISSING, ambiguous_number, to_numbers, unguarded
+
+MAX_ROWS = 500_000_000
+MAX_COLUMNS = 2000
+TITLE_LINES = 50  # that may stand above the header
+ABSENT = -1
+
+_NUMERIC = ("int", "float", "double", "decimal")
+
+
+def fold(name: str) -> str:
+    """A column's name, apart from letter case and the choice of spaces, hyphens or underscores."""
+    return " ".join(name.casefold().replace("_", " ").replace("-", " ").split())
+
+
+@dataclass(frozen=True, eq=False)
+class Words:
+    """A column as its distinct `texts`, and each row's place among them or ABSENT."""
+
+    codes: Ints
+    texts: list[str]
+
+    def spread(self, values: Any, absent: float) -> Any:
+        """Each row's value, given one for each text."""
+        return np.append(values, np.array(absent, values.dtype))[self.codes]
+
+    def first_row(self, text: str) -> int:
+        return int(np.argmax(self.codes == self.texts.index(text)))
+
+
+@contextmanager
+def connected(jobs: int = 1) -> Iterator[duckdb.DuckDBPyConnection]:
+    """A database in memory that fetches nothing and leaves no files."""
+    config: Any = {"autoinstall_known_extensions": False, "temp_directory": "", "threads": jobs}
+    with duckdb.connect(config=config) as connection:
+        connection.execute("SET enable_progress_bar = false")
+        yield connection
+
+
+class Table:
+    """`landmark` is the name of a column, by which a CSV file's header and separator are found."""
+
+    def __init__(
+        self, connection: duckdb.DuckDBPyConnection, source: Any, landmark: str, decimal: str | None
+    ) -> None:
+        self._connection = connection
+        self._decimal = decimal
+        self._separator = ""
+        self._header_line = 0
+        path = self._path = Path(source) if isinstance(source, str | PathLike) else None
+        if path is None:
+            if isinstance(source, dict):
+                source = {str(name): np.asarray(values) for name, values in source.items()}
+                if len({values.shape for values in source.values()}) != 1:
+                    raise InputError("its columns must all have the same length")
+            connection.register("frame", source)
+            self._view(connection.view("frame"))
+        elif not path.is_file():
+            raise InputError("there is no such file")
+        elif path.suffix.lower() == ".parquet":
+            self._view(connection.read_parquet(_literally(path), hive_partitioning=False))
+        else:
+            self._load_text(path, landmark)
+        relation = connection.sql("FROM cells")
+        self._types = [kind.id for kind in relation.types]
+        self.length = int(self._one("count(*)"))
+        if self.length > MAX_ROWS:
+            raise TooLargeError(f"it has {self.length:,} rows, and the limit is {MAX_ROWS:,}")
+
+    def _view(self, relation: duckdb.DuckDBPyRelation) -> None:
+        self._set_names(relation.columns)
+        renamed = ", ".join(f"#{k + 1} AS c{k}" for k in range(len(self.names)))
+        relation.project(renamed).create_view("cells")
+
+    def _set_names(self, names: list[str]) -> None:
+        if len(names) > MAX_COLUMNS:
+            raise TooLargeError(f"it has {len(names):,} columns, and the limit is {MAX_COLUMNS:,}")
+        self.names = [unguarded(name.strip()) for name in names]
+
+    def _load_text(self, path: Path, landmark: str) -> None:
+        self._header_line, self._separator, names = _find_header(path, landmark)
+        self._set_names(names)
+        width = len(names)
+        self._connection.read_csv(
+            _literally(path),
+            auto_detect=False,
+            header=False,
+            skiprows=self._header_line,
+            sep=self._separator,
+            quotechar='"',
+            escapechar='"',
+            columns={f"c{k}": "VARCHAR" for k in range(width + 1)},  # The last must stay empty.
+            null_padding=True,
+            strict_mode=False,
+            parallel=False,
+            hive_partitioning=False,
+        ).create("cells")
+        if (row := self._one(f"min(rowid) FILTER (trim(c{width}) <> '')")) is not None:
+            raise InputError(
+                f"{self.place(row)} has more cells than the header's {width}. Put quotes around "
+                f"any value that holds a {self._separator!r}."
+            )
+
+    def _one(self, aggregate: str) -> Any:
+        return self._connection.sql(f"SELECT {aggregate} FROM cells").fetchall()[0][0]
+
+    def _fetch(self, expression: str) -> Any:
+        return self._connection.sql(f"SELECT {expression} AS x FROM cells").fetchnumpy()["x"]
+
+    def place(self, row: int) -> str:
+        """Where a row is, as the user would look for it."""
+        if self._path is None or not self._separator:
+            return f"row {row + 1:,}"
+        with self._path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+            reader = csv.reader(islice(file, self._header_line, None), delimiter=self._separator)
+            next(islice(filter(None, reader), row, None), None)
+            return f"line {self._header_line + reader.line_num:,}"
+
+    def plain_numbers(self, k: int) -> Floats | None:
+        """The column, with NaN for what is missing, if it can be taken as numbers at a glance."""
+        if not self._types[k].endswith(_NUMERIC) and self._types[k] not in ("integer", "uinteger"):
+            odd = f"try_cast(c{k} AS DOUBLE) IS NULL OR regexp_matches(c{k}, '^ *0[0-9]|[_iI]')"
+            query = f"SELECT 1 FROM cells WHERE c{k} <> '' AND ({odd}) LIMIT 1"
+            if (
+                self._types[k] != "varchar"
+                or self._separator == ";"
+                or self._decimal == ","
+                or self._connection.sql(query).fetchall()
+            ):
+                return None
+        return self._fetch(f"coalesce(try_cast(c{k} AS DOUBLE), 'nan'::DOUBLE)")
+
+    def times(self, k: int) -> Floats | None:
+        """The column in seconds, if it holds only ISO dates and times."""
+        moment = f"try_cast(c{k}::VARCHAR AS TIMESTAMPTZ)"
+        if self._types[k].startswith(("date", "timestamp")):
+            moment = f"c{k}"
+        elif self._one(f"count({moment}) < count(nullif(trim(c{k}::VARCHAR), ''))"):
+            return None
+        self._connection.execute("SET TimeZone = 'UTC'")
+        return self._fetch(f"coalesce(epoch({moment}), 'nan'::DOUBLE)")
+
+    def words(self, k: int) -> Words:
+        """The column as text. Whole numbers are in order of size, before anything else."""
+        if self._types[k] in ("list", "array", "struct", "map"):
+            raise InputError(
+                f"each cell of {quoted(self.names[k])} holds several values. Give each a column."
+            )
+        self._connection.execute(
+            f"CREATE OR REPLACE TYPE words AS ENUM (SELECT word FROM (SELECT DISTINCT c{k}::VARCHAR"
+            f" AS word FROM cells WHERE c{k} IS NOT NULL) ORDER BY try_cast(word AS DOUBLE), word)"
+        )
+        codes = self._fetch(f"coalesce(enum_code(c{k}::VARCHAR::words)::INTEGER, {ABSENT})")
+        spelled = self._connection.sql("SELECT enum_range(NULL::words)").fetchall()[0][0]
+        known: dict[str, int] = {}
+        places = [
+            ABSENT if text is None else known.setdefault(text, len(known))
+            for text in map(self._cleaned, spelled)
+        ]
+        return Words(np.array([*places, ABSENT], np.int32)[codes], list(known))
+
+    def _cleaned(self, text: str) -> str | None:
+        text = text.strip()
+        if not self._separator:  # A typed column has nulls of its own, and needs no guards.
+            return text or None
+        return None if text in MISSING else unguarded(text)
+
+    def as_numbers(self, k: int, words: Words) -> Floats:
+        """The number that each of a column's texts spells, or NaN."""
+        numbers = to_numbers(words.texts, self._decimal)
+        doubtful = None if self._decimal else ambiguous_number(words.texts, self._separator)
+        if doubtful is not None:
+            raise InputError(
+                f"{self.place(words.first_row(doubtful))}: the {self.names[k]} {quoted(doubtful)} "
+                "may have its thousands grouped. Name the decimal mark: --decimal . or --decimal ,"
+            )
+        return numbers
+
+
+def _literally(path: Path) -> str:
+    return glob.escape(str(path.resolve()))
+
+
+def _find_header(path: Path, landmark: str) -> tuple[int, str, list[str]]:
+    """The header's line number, the separator, and the names."""
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        lines = [file.readline(1 << 20) for _ in range(TITLE_LINES)]
+    candidates = [
+        (
+            number,
+            separator,
+            next(csv.reader([line], delimiter=separator, skipinitialspace=True), []),
+        )
+        for number, line in enumerate(lines, 1)
+        for separator in ",;\t|"
+    ]
+
+    def likeness(candidate: tuple[int, str, list[str]]) -> tuple[bool, int]:
+        names = [fold(name) for name in candidate[2] if name.strip()]
+        return len(names) > 1 and fold(landmark) in names, len(names)
+
+    return max(candidates, key=likeness)

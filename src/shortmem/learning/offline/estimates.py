@@ -1,0 +1,134 @@
+"""Estimates from a log, and their intervals.
+
+To first order, an estimate's error is a sum of independent parts, one for each episode or block.
+Resampling those parts stands in for refitting on resampled logs, at almost no cost. Where a policy
+leaves what the log covers, nothing is known beyond the range of the rewards, and the interval
+grows by that much.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtrit
+
+from shortmem.analysis import Value
+from shortmem.compiled import Floats, Ints
+from shortmem.sources.log import Experience, LogSource
+from shortmem.steps import TERMINATED
+
+RESAMPLES = 2000
+MOST_GROUPS = 200  # more units than this are resampled in groups
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """A value in rewards. Past the point where coverage ends, it assumes the log's mean reward."""
+
+    mean: float
+    errors: Floats  # each unit's part of the error
+    unseen_variance: float = 0.0  # from cells so thin that their own spread understates it
+    uncovered: float = 0.0  # the discounted chance of coming to an action that is not covered
+
+    def __add__(self, other: Estimate) -> Estimate:
+        return Estimate(
+            self.mean + other.mean,
+            self.errors + other.errors,
+            self.unseen_variance + other.unseen_variance,
+            self.uncovered + other.uncovered,
+        )
+
+    def __mul__(self, factor: float) -> Estimate:
+        return Estimate(
+            factor * self.mean,
+            factor * self.errors,
+            factor**2 * self.unseen_variance,
+            abs(factor) * self.uncovered,
+        )
+
+
+class Goal:
+    """What is estimated: the mean value over `rows`, which are starts or else full windows."""
+
+    def __init__(self, log: LogSource, experience: Experience) -> None:
+        ages, steps = experience.steps.ages, experience.steps
+        self.log, self.experience = log, experience
+        chosen = ages == 0 if log.by_episode else ages >= min(experience.window, ages.max())
+        self.rows = np.flatnonzero(experience.usable & chosen)
+        if not len(self.rows):
+            self.rows = experience.rows
+        self._present = np.flatnonzero(np.bincount(experience.units[experience.usable]))
+
+        low, high = log.paid_range
+        if log.horizon is not None or (steps.kinds == TERMINATED).any():
+            low, high = min(low, 0.0), max(high, 0.0)
+        length = (
+            1 / (1 - log.discount)
+            if log.horizon is None
+            else float(np.sum(log.discount ** np.arange(log.horizon)))
+        )
+        self.least, self.most = low * length, high * length
+        self.usual = float(steps.rewards[experience.rows].mean()) * length
+
+    def by_unit(self, rows: Ints, parts: Floats) -> Floats:
+        units = self.experience.units[rows]
+        return np.bincount(units, parts, self._present[-1] + 1)[self._present]
+
+    def estimate(
+        self, values: Floats, step_errors: Floats, unseen_variance: float, uncovered: float
+    ) -> Estimate:
+        """From the value at each of `rows`, and each step's part in the error of those values."""
+        mean = float(values.mean())
+        errors = self.by_unit(self.rows, (values - mean) / len(values))
+        errors += self.by_unit(self.experience.rows, step_errors)
+        return Estimate(mean, errors, unseen_variance, float(np.clip(uncovered, 0, 1)))
+
+    def interval(self, estimate: Estimate, rng: np.random.Generator) -> tuple[float, float]:
+        """The 95% interval of a value, or of a difference of values."""
+        if len(estimate.errors) < 2:
+            return estimate.mean - self.most + self.least, estimate.mean + self.most - self.least
+        below, above = _radii(estimate.errors, estimate.unseen_variance, rng)
+        if estimate.uncovered > 1e-9 and self.least == self.most:
+            return -np.inf, np.inf  # A log with a single reward says nothing of their range.
+        below += estimate.uncovered * (self.usual - self.least)
+        above += estimate.uncovered * (self.most - self.usual)
+        return estimate.mean - below, estimate.mean + above
+
+    def value(self, estimate: Estimate, rng: np.random.Generator) -> Value:
+        """The estimate with its interval, within what the rewards allow."""
+        figures = np.array([estimate.mean, *self.interval(estimate, rng)])
+        figures = np.where(np.isinf(figures), figures, figures.clip(self.least, self.most))
+        mean, low, high = figures.tolist()
+        return Value(mean, low, high, len(estimate.errors))
+
+
+def _radii(errors: Floats, unseen_variance: float, rng: np.random.Generator) -> tuple[float, float]:
+    """The reach of the studentised bootstrap below and above, and at least Student's."""
+    parts = np.bincount(np.arange(len(errors)) % MOST_GROUPS, errors)
+    count = len(parts)
+    parts -= parts.mean()
+    spread = float(np.sqrt(count * parts.var(ddof=1) + unseen_variance))
+    if spread == 0:
+        return 0.0, 0.0
+    draws = parts[rng.integers(count, size=(RESAMPLES, count))]
+    # The floor keeps a resample that misses the few large parts from counting for too much.
+    spreads = np.sqrt(count * draws.var(axis=1, ddof=1) + unseen_variance).clip(spread / 2)
+    low, high = np.quantile(draws.sum(axis=1) / spreads, [0.025, 0.975])
+    student = float(stdtrit(count - 1, 0.975))
+    return spread * max(float(high), student), spread * max(-float(low), student)
+
+
+def returns_to_ends(
+    experience: Experience, starts: Ints, discount: float
+) -> tuple[Floats, Ints, Floats]:
+    """From each start: the rewards to the end of its stretch, the row there, and its weight."""
+    steps = experience.steps
+    idle = np.flatnonzero(steps.kinds == 0)
+    ends = idle[np.searchsorted(idle, starts)]
+    lengths = ends - starts
+    owners = np.repeat(np.arange(len(starts)), lengths)
+    rows = np.arange(len(owners)) + np.repeat(ends - np.cumsum(lengths), lengths)
+    paid = np.bincount(owners, steps.rewards[rows] * discount ** steps.ages[rows], len(starts))
+    over = (lengths > 0) & (steps.kinds[ends - 1] == TERMINATED)
+    return paid, ends, np.where(over, 0.0, discount**lengths)
