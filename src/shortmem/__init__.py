@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from shortmem.commands.learn import learn
     from shortmem.commands.plan import plan
     from shortmem.commands.simulate import simulate
+    from shortmem.environments import WindowWrapper, as_environment
     from shortmem.formats.logs.reader import read_log
     from shortmem.formats.models import load_model, save_model
     from shortmem.formats.policies import load_policy
@@ -42,6 +43,8 @@ _MODULES = {
     "Mixture": "policies",
     "POMDP": "models",
     "WindowPolicy": "policies",
+    "WindowWrapper": "environments",
+    "as_environment": "environments",
     "certify": "commands.certify",
     "episodic_model": "models.episodic",
     "evaluate": "commands.evaluate",
@@ -69,6 +72,8 @@ __all__ = [
     "SourceError",
     "TooLargeError",
     "WindowPolicy",
+    "WindowWrapper",
+    "as_environment",
     "certify",
     "episodic_model",
     "evaluate",

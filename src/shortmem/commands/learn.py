@@ -2,20 +2,24 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from shortmem import specs, storage
-from shortmem.analysis import value_of
+from shortmem.analysis import Value, value_of
 from shortmem.commands.inputs import SOURCE_OPTIONS, count_jobs, open_policy, opened
 from shortmem.commands.result import Result, python_only
 from shortmem.commands.running import Progress, budget_for, stopping_on_interrupt
 from shortmem.errors import Interrupted, SourceError
 from shortmem.learning import METHODS, Budget, Learner, Task
+from shortmem.learning.offline.trial import Trial
 from shortmem.policies import Policy
 from shortmem.policies.base import check_policy_path
-from shortmem.sources import new_generator
+from shortmem.sources import Source, new_generator
+from shortmem.sources.log import LogSource
 
 CURVE_POINTS = 200
 
@@ -27,7 +31,6 @@ class Learned(Result):
     method: str
     value: float | None = None
     interval: tuple[float, float] | None = None
-    optimal: tuple[float, float] | None = None
     window: int
     steps: int
     episodes: int
@@ -60,7 +63,6 @@ def learn(
     source_options = {key: options.pop(key) for key in SOURCE_OPTIONS if key in options}
     make = method if callable(method) else specs.look_up("method", method.lower(), METHODS)
     name = method.lower() if isinstance(method, str) else getattr(method, "__name__", "custom")
-    specs.check_flags(f"--method {name}", make, options)
     if out is not None:
         check_policy_path(out)
     training_rng, evaluation_rng = new_generator(seed).spawn(2)
@@ -68,6 +70,11 @@ def learn(
 
     # BLAS threads would round differently for each number of jobs.
     with opened(source, discount, horizon, jobs, **source_options) as system, threadpool_limits(1):
+        appraise = partial(_appraise, system, evaluation_rng)
+        if isinstance(system, LogSource):
+            trial = Trial(system, name, make, evaluation_rng, steps, episodes)
+            system, make, appraise = trial.training, trial.make, trial.judge
+        specs.check_flags(f"--method {name}", make, options)
         if "explore" in options:
             options["explore"] = open_policy(options["explore"], system)
         budget = budget_for(system, steps, episodes, seconds)
@@ -87,8 +94,10 @@ def learn(
         )
         try:
             if failure is None and not budget.stop.is_set():
-                value = value_of(system, policy, evaluation_rng).signed(system.sign)
+                value, verdict = appraise(policy)
+                value = value.signed(system.sign)
                 result.value, result.interval = value.mean, value.interval
+                result.details |= verdict
         except KeyboardInterrupt:
             budget.stop.set()
         except SourceError as error:
@@ -107,6 +116,13 @@ def learn(
     if budget.stop.is_set():
         raise Interrupted(result)
     return result
+
+
+def _appraise(
+    source: Source, rng: np.random.Generator, policy: Policy
+) -> tuple[Value, dict[str, Any]]:
+    """The policy's value in rewards and, where it is cheap to prove, its distance from the best."""
+    return value_of(source, policy, rng), {}
 
 
 def _train(

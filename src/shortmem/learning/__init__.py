@@ -12,6 +12,8 @@ METHODS: dict[str, str | Callable[..., Learner]] = {
     "q-learning": "shortmem.learning.q_learning:QLearning",
     "sarsa": "shortmem.learning.sarsa:Sarsa",
     "watkins": "shortmem.learning.sarsa:Watkins",
+    "fitted-q": "shortmem.learning.fitted_q:FittedQ",
+    "search": "shortmem.learning.search:Search",
     "ucbvi": "shortmem.learning.ucbvi:UCBVI",
     "golf": "shortmem.learning.golf:golf",
     "olive": "shortmem.learning.olive:Olive",

@@ -78,7 +78,7 @@ class Task:
         levels = None
         if remember_rewards:
             declared = self.source.possible_rewards()
-            levels = _reward_levels(
+            levels = reward_levels(
                 sample().rewards[sample().kinds != IDLE] if declared is None else declared
             )
         layout = Layout(
@@ -105,6 +105,6 @@ def batch_size(basis: Basis) -> int:
     return BATCH if basis.grows else min(max(BATCH_NUMBERS // basis.size, 64), BATCH)
 
 
-def _reward_levels(rewards: Floats) -> Floats:
+def reward_levels(rewards: Floats) -> Floats:
     levels = np.unique(rewards)
     return levels[np.linspace(0, len(levels) - 1, min(len(levels), MAX_REWARD_LEVELS)).astype(int)]

@@ -43,6 +43,7 @@ class OnPolicyLearner(Learner):
     def act(self, budget: Budget, behaviour: WindowPolicy) -> tuple[Steps, Features]:
         """A batch by `behaviour`, and its features."""
         size = max(int(BATCH_SHARE * max(self.steps, self.planned)), BATCH_SIZES[0])
+        size = max(size, min(self.steps // 16, self.source.efficient_batch))
         size = min(size, BATCH_SIZES[1], batch_size(self.basis))
         batch = budget.collect(self.stream, behaviour, size)
         self.steps += batch.n_steps

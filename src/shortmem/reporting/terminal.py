@@ -40,7 +40,12 @@ def _is_table(value: Any) -> bool:
 def _table(title: str, records: Sequence[Mapping[str, Any]]) -> Table:
     keys = list(dict.fromkeys(key for record in records for key in record))
     table = Table(
-        title=f"\n{_title(title)}", title_justify="left", box=box.SIMPLE_HEAD, show_edge=False
+        title=f"\n{_title(title)}",
+        title_justify="left",
+        box=box.SIMPLE_HEAD,
+        show_edge=False,
+        padding=(0, 1, 0, 0),
+        pad_edge=False,
     )
     for key in keys:
         numeric = any(type(record.get(key)) in (int, float) for record in records)
@@ -48,7 +53,7 @@ def _table(title: str, records: Sequence[Mapping[str, Any]]) -> Table:
             _title(key),
             justify="right" if numeric else "left",
             overflow="fold",
-            min_width=len(key) if numeric else None,
+            no_wrap=any(type(record.get(key)) in (int, float, bool) for record in records),
         )
     for record in records:
         table.add_row(*(_text(record.get(key)) for key in keys))

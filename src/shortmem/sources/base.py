@@ -38,6 +38,7 @@ class Source(ABC):
     sign: float = 1.0  # -1 if the user's values are costs; batches always hold rewards
     reward_range: tuple[float, float] | None = None  # of one step, if the source declares it
     thread_safe: bool = False  # whether its streams can run side by side in threads
+    efficient_batch: int = 0  # below this many steps, a batch costs noticeably more a step
     evaluation_steps: int = 200_000  # spent on a final value by rollouts
     training_steps: int = 1_000_000  # the default budget
 

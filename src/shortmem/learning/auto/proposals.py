@@ -14,7 +14,7 @@ from shortmem.features.trie import NOTHING, Level
 from shortmem.learning.actor_critic import ActorCritic
 from shortmem.learning.auto.race import Candidate
 from shortmem.learning.auto.survey import linear_reach, opening_reach, reward_cues
-from shortmem.learning.base import DEFAULT_WINDOW, Learner, Task, _reward_levels
+from shortmem.learning.base import DEFAULT_WINDOW, Learner, Task, reward_levels
 from shortmem.learning.fitted_q import FittedQ
 from shortmem.learning.sarsa import Sarsa, Watkins
 from shortmem.learning.search import Search
@@ -59,7 +59,7 @@ class Proposals:
         source, levels = self.task.source, None
         if self.remember_rewards:
             declared = source.possible_rewards()
-            levels = _reward_levels(
+            levels = reward_levels(
                 sample.rewards[sample.kinds != IDLE] if declared is None else declared
             )
         layout = Layout(
@@ -102,11 +102,17 @@ class Proposals:
                 yield self._candidate("search", layout, features, window)
 
         yield from search("whitened", short)
-        yield self._candidate("fitted-q", layout, f"fourier:count={count}", short)
+        sooner = 0.97 if self._may_choose_discount and not layout.horizon else None
+        yield self._candidate("fitted-q", layout, f"fourier:count={count}", short, sooner)
         if long or self.window:
             yield from search("predictive", filtered)
-            features = f"fourier:count={count},inputs=predictive,dimensions=8"
-            yield self._candidate("fitted-q", layout, features, filtered)
+        features = f"fourier:count={count},width=3"
+        if long > short:
+            yield self._candidate(
+                "fitted-q", layout, f"{features},inputs=predictive,dimensions=8", filtered
+            )
+        else:
+            yield self._candidate("fitted-q", layout, features, short)
         if short and self.window is None:
             yield from search("whitened", 0)
         if (lagged := self._most_lags(layout)) >= 0:
