@@ -118,11 +118,11 @@ def fourier(
     actions: bool = False,
     dimensions: int = 32,
 ) -> Fourier:
-    """Random features of Gaussian kernels, with radii from 0.4 to 1.6 times `width` · √dimensions."""
+    """Random features of a Gaussian kernel, whose radius is `width` · √dimensions / 2."""
     _check(count, width)
     coordinates = Coordinates.fit(layout, inputs, actions, dimensions)
-    radii = width * np.sqrt(max(coordinates.count, 1)) * np.geomspace(0.4, 1.6, count)
-    frequencies = layout.rng.standard_normal((coordinates.count, count)) / radii
+    radius = width * np.sqrt(max(coordinates.count, 1)) / 2
+    frequencies = layout.rng.standard_normal((coordinates.count, count)) / radius
     phases = layout.rng.uniform(0, 2 * np.pi, count)
     return Fourier(coordinates, frequencies.astype(np.float32), phases.astype(np.float32))
 

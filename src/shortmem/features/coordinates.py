@@ -92,7 +92,7 @@ def whitener(centred: Floats, most: int) -> Floats:
         variances, mixtures = np.linalg.eigh(centred @ centred.T / count)
         directions = centred.T @ mixtures[:, -most:]
         directions /= np.maximum(np.linalg.norm(directions, axis=0), 1e-300)
-    kept = min(np.count_nonzero(variances > FAINTEST), most)
+    kept = min(int(np.count_nonzero(variances > FAINTEST)), most)
     if not kept:
         return np.eye(width, 1)
     return directions[:, : -kept - 1 : -1] / np.sqrt(variances[: -kept - 1 : -1])

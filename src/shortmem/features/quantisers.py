@@ -38,6 +38,11 @@ class Quantiser(Storable, ABC):
     def symbols(self, readings: Floats) -> Ints:
         """(rows, columns), from (rows, readings)."""
 
+    def fill(self, steps: Steps, rows: Ints, window: int, out: Ints) -> None:
+        """In the rows that these windows read, write the steps' own symbols and then ours."""
+        reached = np.maximum(rows[:, None] - np.arange(window + 1), 0).ravel()
+        out[reached] = np.hstack([steps.symbols[reached], self.symbols(steps.readings[reached])])
+
 
 @dataclass(eq=False)
 class Grid(Quantiser, kind="grid"):
@@ -57,11 +62,18 @@ class Grid(Quantiser, kind="grid"):
         return tuple(len(cuts) + 1 for cuts in self.edges)
 
     def symbols(self, readings: Floats) -> Ints:
+        count = len(readings)
+        symbols = np.empty(readings.shape, np.int32)
+        self._find(np.zeros((count, 0), np.int32), readings, np.arange(count), 0, symbols)
+        return symbols
+
+    def fill(self, steps: Steps, rows: Ints, window: int, out: Ints) -> None:
+        self._find(steps.symbols, steps.readings, rows, window, out)
+
+    def _find(self, own: Ints, readings: Floats, rows: Ints, window: int, out: Ints) -> None:
         if readings.shape[1] != len(self.edges):
             raise InputError(f"the grid cuts {len(self.edges)} readings, not {readings.shape[1]}")
-        symbols = np.empty(readings.shape, np.int32)
-        _find_bins(readings, self._cuts, self._offsets, symbols)
-        return symbols
+        _find_bins(own, readings, rows, window, self._cuts, self._offsets, out)
 
 
 @dataclass(eq=False)
@@ -89,23 +101,20 @@ class Quantised(Basis, kind="quantised"):
 
     def __post_init__(self) -> None:
         sizes = self.quantiser.sizes
+        self._added = len(sizes)
         if self.inner.column_sizes[len(self.inner.column_sizes) - len(sizes) :] != sizes:
             raise InputError("a quantiser and its indicators do not fit together")
 
     def encode(self, steps: Steps, rows: Ints, grow: bool = False) -> Features:
-        own, needed = steps.symbols.shape[1], len(rows) * (self.window + 1)
-        if needed < len(steps):  # An acting policy reads a few windows of a long batch.
-            reached = np.maximum(rows[:, None] + np.arange(-self.window, 1), 0).ravel()
-            rows = np.arange(self.window, needed, self.window + 1)
-            steps = Steps(
-                *(array.take(reached, axis=0) for array in (steps.symbols, steps.readings)),
-                *(array[reached] for array in (steps.actions, steps.rewards, steps.ages)),
-                kinds=np.zeros(needed, np.uint8),
-            )
-        symbols = self.quantiser.symbols(steps.readings)
-        symbols = np.hstack([steps.symbols, symbols]) if own else symbols
-        if symbols.shape[1] != len(self.inner.column_sizes):
+        own, width = steps.symbols.shape[1], len(self.inner.column_sizes)
+        if own + self._added != width:
             raise InputError("the policy's features were built for other observations")
+        # An acting policy reads a few windows of a long batch, so only their rows are filled in.
+        symbols, reach = np.empty((len(steps), width), np.int32), self.window
+        if len(rows) * (reach + 1) >= len(steps):
+            self.quantiser.fill(steps, np.arange(len(steps)), 0, symbols)
+        else:
+            self.quantiser.fill(steps, rows, reach, symbols)
         quantised = Steps(
             symbols, steps.readings, steps.actions, steps.rewards, steps.ages, steps.kinds
         )
@@ -209,12 +218,17 @@ def _grid(edges: Floats) -> Grid:
 
 
 @kernel
-def _find_bins(readings: Floats, cuts: Floats, offsets: Ints, symbols: Ints) -> None:
-    for row in range(len(readings)):
-        for k in range(readings.shape[1]):
-            low, high = offsets[k], offsets[k + 1]
-            while low < high:
-                middle = (low + high) // 2
-                below = readings[row, k] < cuts[middle]
-                low, high = (low, middle) if below else (middle + 1, high)
-            symbols[row, k] = low - offsets[k]
+def _find_bins(
+    own: Ints, readings: Floats, rows: Ints, window: int, cuts: Floats, offsets: Ints, out: Ints
+) -> None:
+    for newest in rows:
+        for row in range(max(newest - window, 0), newest + 1):
+            for k in range(own.shape[1]):
+                out[row, k] = own[row, k]
+            for k in range(readings.shape[1]):
+                low, high = offsets[k], offsets[k + 1]
+                while low < high:
+                    middle = (low + high) // 2
+                    below = readings[row, k] < cuts[middle]
+                    low, high = (low, middle) if below else (middle + 1, high)
+                out[row, own.shape[1] + k] = low - offsets[k]

@@ -110,15 +110,15 @@ class FittedValues:
         features = self.basis.encode_batch(batch)
         if self.regression is None:
             self.regression = regression_for(self.basis, features, self.interface.n_actions)
-        width = (features.indices if features.values is None else features.values)[0].size
+        width = features.take(slice(1)).spelled_out()[1].size
         most = KEPT_NUMBERS // (width + 30 + self.interface.n_actions)
         while len(self._batches) > 1 and self.rows + len(batch) > most:
             block = int(self.rng.integers(len(self._batches) // 2 + 1))
             self.regression.drop(block)
             del self._batches[block]
         self.regression.add(features, np.where(batch.kinds, batch.actions, -1), self.basis.size)
-        unseen = {"symbols": batch.symbols[:, :0].copy(), "readings": batch.readings[:, :0].copy()}
-        self._batches.append(replace(batch, indicators=None, **unseen))
+        symbols, readings = batch.symbols[:, :0].copy(), batch.readings[:, :0].copy()
+        self._batches.append(replace(batch, symbols=symbols, readings=readings, indicators=None))
 
     def iterate(self, count: int) -> None:
         assert self.regression is not None

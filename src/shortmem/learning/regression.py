@@ -19,6 +19,7 @@ from shortmem.features import Basis, Features
 MAX_GRAM_NUMBERS = 60_000_000
 SHARED_RIDGE = 1e-3  # in units of one row's ‖φ‖²
 ACTION_RIDGE = 3e-2
+DENSE_ACTION_RIDGE = 0.3  # smooth features extrapolate, and need a firmer hand
 SWEEPS = 20  # of conjugate gradients in a fit; repeated fits carry on from the last
 
 
@@ -103,7 +104,7 @@ class Dense(Regression):
             whole = self._grams.sum(axis=0)
             count = sum(np.count_nonzero(actions >= 0) for _, actions in self._blocks)
             unit = np.eye(len(whole)) * max(np.trace(whole) / count, 1e-30)
-            ridged = [whole + SHARED_RIDGE * unit, *(self._grams + ACTION_RIDGE * unit)]
+            ridged = [whole + SHARED_RIDGE * unit, *(self._grams + DENSE_ACTION_RIDGE * unit)]
             self._factors = [linalg.cho_factor(gram, check_finite=False) for gram in ridged]
         sums, first = np.zeros(self.weights.shape), 0
         for values, actions in self._blocks:
@@ -167,7 +168,7 @@ class Sparse(Regression):
         gram = (design.T @ design).tocsr()
         gram.resize(self._gram.shape)
         self._gram = self._gram + sign * gram
-        self._count += sign * np.count_nonzero(np.diff(design.indptr))
+        self._count += sign * int(np.count_nonzero(np.diff(design.indptr)))
         self._systems = []
 
     def predictions(self) -> Floats:

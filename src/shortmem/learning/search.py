@@ -27,7 +27,7 @@ from shortmem.steps import Steps
 MAX_WEIGHTS = 20_000
 FEWEST_PAIRS, MOST_PAIRS = 12, 32
 GROUP = 16  # members that start from the same seed
-SIMULATED = 8  # a compiled source is cheap and shares no seeds, so it gets this many times more
+SIMULATED = 4  # a compiled source is cheap and shares no seeds, so it gets this many times more
 
 
 class Search(Learner):
@@ -110,7 +110,7 @@ class Population(Policy):
             memory[new, 0] = (self.started + np.arange(len(new))) % len(self.weights)
             self.started += len(new)
         features = self.basis.encode(steps, rows)
-        if features.indices is None:
+        if features.indices is None and features.values is not None:
             values, weights = features.values, self.weights.take(memory[:, 0], axis=0)
         else:
             indices, values = features.spelled_out()

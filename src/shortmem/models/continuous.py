@@ -29,7 +29,7 @@ class GaussianPOMDP:
     @classmethod
     def from_arrays(
         cls,
-        transitions: ArrayLike,
+        transitions: Any,
         means: ArrayLike,
         deviations: ArrayLike,
         rewards: ArrayLike | None = None,

@@ -26,8 +26,8 @@ TOP_SPEED = 8.0
 class GaussianSource(Source):
     """A finite state that shows one Gaussian reading."""
 
-    evaluation_steps = 2_000_000
-    training_steps = 3_000_000
+    evaluation_steps = 1_000_000
+    training_steps = 500_000
 
     def __init__(self, model: GaussianPOMDP) -> None:
         self.model = model
@@ -104,7 +104,8 @@ class Pendulum(Source):
     name = "pendulum"
     interface = Interface(("left", "coast", "right"), readings=("height", "offset"))
     reward_range = (0.0, 1.0)
-    evaluation_steps = 1_000_000
+    evaluation_steps = 500_000
+    training_steps = 500_000
 
     def __post_init__(self) -> None:
         check_objective(self.discount, self.horizon)

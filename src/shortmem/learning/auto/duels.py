@@ -69,7 +69,7 @@ class Duels:
             self.champion = challenger
 
     def lead(self, entry: Entry) -> tuple[float, float]:
-        """By how much it beat the champion on the seeds that both played, and the standard error."""
+        """Its mean lead over the champion on the seeds that both played, and its standard error."""
         count = min(len(entry.returns), len(self.champion.returns))
         if count < 2:
             return 0.0, 0.0

@@ -115,6 +115,7 @@ def _stepping_rows(sample: Steps) -> Ints:
 
 def _tokens(layout: Layout, sample: Steps, rows: Ints, level: Level) -> Ints:
     past = np.maximum(rows - level.lag, 0)
+    values: Ints
     if level.reads == REWARD and layout.reward_levels is not None:
         values = np.searchsorted(layout.reward_levels, sample.rewards[past])
     else:

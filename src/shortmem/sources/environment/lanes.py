@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -67,7 +68,9 @@ class Copies(Lanes):
         self._environments: dict[int, Any] = {}
         space = interface.observation_space
         # An array can be assigned whole to its slot, which is far quicker than flattening it.
-        self._slots = None if space.parts else self.observations.reshape(count, *space.shape)
+        self._slots = self.observations if space.scalars else None
+        if not space.parts:
+            self._slots = self.observations.reshape(count, *space.shape)
         plain = all(isinstance(member, int) for member in interface.members)
         self._decode = interface.members.__getitem__ if plain else interface.decode
 
@@ -143,9 +146,7 @@ class Vector(Lanes):
             chosen = chosen if self.allowed is None else self.allowed.argmax(axis=1)
         chosen[lanes] = actions
         members = self.interface.action_space.assemble(self.interface.points[chosen])
-        shown, self.rewards[:], self.terminated[:], self.truncated[:], info = (
-            self._environment.step(members)
-        )
+        shown, self.rewards[:], self.terminated[:], self.truncated[:], info = self._step(members)
         self._show(shown, info)
         self.observations[:] = self._shown
         self._note_masks(lanes, info)
@@ -166,6 +167,17 @@ class Vector(Lanes):
             masks = [self._mask(first_info if over[k] else info, k) for k in range(self.count)]
             self._info = {"action_mask": masks}
 
+    def _step(self, members: Any) -> Any:
+        inner = self._environment.unwrapped
+        if self._mode.name != "SAME_STEP" or not isinstance(getattr(inner, "envs", None), list):
+            return self._environment.step(members)
+        # SyncVectorEnv keeps the last observation without a copy, and a reset may overwrite it.
+        originals, inner.envs = inner.envs, [_Copying(each) for each in inner.envs]
+        try:
+            return self._environment.step(members)
+        finally:
+            inner.envs = originals
+
     def _show(self, observations: Any, info: dict[str, Any]) -> None:
         self._shown[:] = self.interface.observation_space.flatten_many(observations)
         self._info = info
@@ -179,3 +191,17 @@ class Vector(Lanes):
     def _mask(info: dict[str, Any], lane: int) -> Any:
         given = "action_mask" in info and ("_action_mask" not in info or info["_action_mask"][lane])
         return info["action_mask"][lane] if given else None
+
+
+class _Copying:
+    """An environment whose last step of an episode shares no arrays with it."""
+
+    def __init__(self, environment: Any) -> None:
+        self._environment = environment
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._environment, name)
+
+    def step(self, action: Any) -> Any:
+        observation, *rest = self._environment.step(action)
+        return deepcopy(observation) if rest[1] or rest[2] else observation, *rest

@@ -10,6 +10,7 @@ import sys
 import weakref
 from collections.abc import Callable
 from copy import copy
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -23,6 +24,7 @@ from shortmem.sources.base import Source
 from shortmem.sources.environment.lanes import Copies, Lanes, Vector
 from shortmem.sources.environment.spaces import SpacesInterface
 from shortmem.sources.environment.stream import EnvironmentStream, Reader
+from shortmem.sources.environment.workers import SharedCopies, Workers
 from shortmem.steps import MAX_AGE
 
 PREFIX = "gym:"
@@ -65,6 +67,7 @@ def open_environment(
 class EnvironmentSource(Source):
     """Its values are mean episode returns. The discount only shapes what learners aim at."""
 
+    efficient_batch = 4096
     evaluation_steps = 50_000
     training_steps = 500_000
 
@@ -76,25 +79,29 @@ class EnvironmentSource(Source):
         self._spaces = [
             getattr(first, f"{prefix}{role}_space", None) for role in ("observation", "action")
         ]
-        self.own = SpacesInterface.of(self._spaces[0], self._spaces[1], action_levels)
+        self.own = _named(
+            SpacesInterface.of(self._spaces[0], self._spaces[1], action_levels), first
+        )
         self.interface = self.own
         self.name = PREFIX + first.spec.id if first.spec else type(first.unwrapped).__name__
         self.discount = DISCOUNT
         self.chose_discount = True  # false once the user gives one
         self.time_limit = _time_limit(first)
-        self.jobs = jobs
-        self._make = make
         self._first = first
         self._closers: list[Callable[[], Any]] = [first.close] if make else []
+        self._workers = None
+        if make and not self._vector and _makes_copies(make, first):
+            self._workers = Workers(make, jobs)
+            self._closers.append(self._workers.close)
         self._shared: dict[Any, Lanes] = {}
 
     def open(
         self, rng: np.random.Generator, window: int, length: int | None = None
     ) -> EnvironmentStream:
         length = min(length or self.horizon or self.time_limit or LONGEST_EPISODE, MAX_AGE)
-        if self._make is None or self._vector:
+        if self._workers is None:
             return EnvironmentStream(self, self._only_lanes(), rng, window, length)
-        lanes = Copies(self.own, COPIES, self._make)
+        lanes = SharedCopies(self.own, COPIES, self._workers)
         stream = EnvironmentStream(self, lanes, rng, window, length)
         self._closers.append(weakref.finalize(stream, lanes.close))
         return stream
@@ -203,7 +210,7 @@ def _by_id(name: str) -> tuple[Any, Callable[[], Any]]:
 
     name = name[len(PREFIX) :] if name.lower().startswith(PREFIX) else name
     try:
-        first = gymnasium.make(name, disable_env_checker=True)
+        first: Any = gymnasium.make(name, disable_env_checker=True)
     except Exception as error:
         raise InputError(
             f"cannot make {PREFIX}{name}: {str(error).rstrip('.')}. An environment that another "
@@ -220,6 +227,30 @@ def _by_call(make: Callable[[], Any]) -> tuple[Any, Callable[[], Any]]:
     if not _is_instance(first):
         raise InputError(f"the function made a {type(first).__name__}, not a Gymnasium environment")
     return first, make
+
+
+def _makes_copies(make: Callable[[], Any], first: Any) -> bool:
+    """Whether a second call gives a second environment. `lambda: env` does not, nor a busy port."""
+    try:
+        second = make()
+    except Exception:
+        return False
+    if second.unwrapped is first.unwrapped:
+        return False
+    second.close()
+    return True
+
+
+def _named(own: SpacesInterface, environment: Any) -> SpacesInterface:
+    """With a problem's own names, if this is one of ours, so that policies carry over."""
+    names = getattr(environment.unwrapped, "interface", None)
+    if not isinstance(names, Interface) or (
+        names.n_actions,
+        names.column_sizes,
+        len(names.readings),
+    ) != (own.n_actions, own.column_sizes, len(own.readings)):
+        return own
+    return replace(own, actions=names.actions, columns=names.columns, readings=names.readings)
 
 
 def _time_limit(environment: Any) -> int | None:

@@ -26,6 +26,7 @@ from shortmem.storage import Storable
 MAX_COORDINATES = 40_000
 MAX_SYMBOLS = 2_000_000
 LARGEST_READING = float(np.finfo(np.float32).max)
+NUMBERS = (int, float, np.integer, np.bool_)
 
 Grid = tuple[tuple[float, ...], ...]  # the values that each coordinate of an action may take
 
@@ -55,6 +56,18 @@ class Space(Storable, kind="space"):
     @cached_property
     def _keys(self) -> tuple[str | int, ...]:
         return self.keys or tuple(range(len(self.parts)))
+
+    @cached_property
+    def scalars(self) -> bool:
+        """Whether this is a tuple of Discrete spaces."""
+        return (
+            bool(self.parts) and not self.keys and all(p.sizes and not p.shape for p in self.parts)
+        )
+
+    @cached_property
+    def plain(self) -> tuple[tuple[int], Any] | None:
+        """The shape and type of a member, if it is a vector."""
+        return ((self.width,), np.dtype(self.dtype)) if len(self.shape) == 1 else None
 
     def flatten(self, member: Any, out: Floats) -> None:
         """Write a member's coordinates. A mismatch raises LookupError, TypeError or ValueError."""
@@ -139,24 +152,38 @@ class SpacesInterface(Interface, kind="spaces-interface"):
 
     def encode(self, observation: Any, symbols: Ints, readings: Floats) -> None:
         space = self.observation_space
+        # An agent calls this at every step, so the usual forms avoid the general route.
         if isinstance(observation, int | np.integer) and len(space.sizes) == 1:
-            if not 0 <= (symbol := int(observation) - space.starts[0]) < space.sizes[0]:
-                raise InputError(f"the policy has never heard of the observation {observation}")
-            symbols[0] = symbol
-            return
-        values = np.empty(space.width)
-        try:
-            space.flatten(observation, values)
-        except (LookupError, TypeError, ValueError) as error:
-            raise InputError(f"the observation {observation!r} does not fit: {error}") from error
-        if not np.abs(values).max() <= LARGEST_READING:
-            raise InputError(f"the observation {observation!r} is not finite")
-        readings[:] = values[~self.discrete] if self.columns else values
-        for k, value in enumerate(values[self.discrete].tolist() if self.columns else ()):
-            column, symbol = self.columns[k], value - self.starts[k]
+            discrete = [int(observation)]
+        elif space.scalars and isinstance(observation, tuple) and len(observation) == space.width:
+            discrete = list(observation)
+        else:
+            discrete = self._split(observation, readings)
+        for k, value in enumerate(discrete):
+            column = self.columns[k]
+            symbol = float(value) - self.starts[k] if isinstance(value, NUMBERS) else -1.0
             if not (0 <= symbol < len(column.labels) and symbol.is_integer()):
-                raise InputError(f"the policy has never heard of the {column.name} {value:g}")
+                raise InputError(f"the policy has never heard of the {column.name} {value}")
             symbols[k] = symbol
+
+    def _split(self, observation: Any, readings: Floats) -> list[Any]:
+        """Write the readings, and return the discrete coordinates."""
+        space, values = self.observation_space, observation
+        if not (isinstance(values, np.ndarray) and (values.shape, values.dtype) == space.plain):
+            values = np.empty(space.width)
+            try:
+                space.flatten(observation, values)
+            except (LookupError, TypeError, ValueError) as error:
+                raise InputError(
+                    f"the observation {observation!r} does not fit: {error}"
+                ) from error
+        if not self.readings:
+            return values.tolist()
+        own = values[~self.discrete] if self.columns else values
+        if not (math.hypot(*own.tolist()) if len(own) < 50 else abs(own).max()) <= LARGEST_READING:
+            raise InputError(f"the observation {observation!r} is not finite")
+        readings[:] = own
+        return values[self.discrete].tolist() if self.columns else []
 
     def decode(self, action: int) -> Any:
         member = self.members[action]

@@ -106,7 +106,7 @@ class EnvironmentStream(Stream):
         pieces: list[Steps] = []
         returns: list[float] = []
         finished: list[int] = []
-        active = np.flatnonzero(self._running)
+        active: Ints = np.flatnonzero(self._running)
         steps_left, room = steps, 0
         while steps_left and len(returns) < episodes:
             most = min(episodes - len(returns), steps, self._open, self.lanes.count)
@@ -198,7 +198,7 @@ class EnvironmentStream(Stream):
         if self._rows.allowed is None:
             self._rows.allowed = np.ones((len(self._rows), len(self.source.own_actions)), bool)
         allowed = self.lanes.allowed[lanes][:, self.source.own_actions]
-        stuck = ~allowed.any(axis=1)
+        stuck = allowed.sum(axis=1) == 0
         if (stuck & self._running[lanes]).any():
             raise FaultyOutput(
                 f"{self.source.name} gave an action_mask that allows nothing, though its episode "
