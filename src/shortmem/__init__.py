@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from shortmem.commands.learn import learn
     from shortmem.commands.plan import plan
     from shortmem.commands.simulate import simulate
+    from shortmem.commands.sweep import sweep
     from shortmem.environments import WindowWrapper, as_environment
     from shortmem.formats.logs.reader import read_log
     from shortmem.formats.models import load_model, save_model
@@ -57,6 +58,7 @@ _MODULES = {
     "read_log": "formats.logs.reader",
     "save_model": "formats.models",
     "simulate": "commands.simulate",
+    "sweep": "commands.sweep",
 }
 
 __all__ = [
@@ -86,6 +88,7 @@ __all__ = [
     "read_log",
     "save_model",
     "simulate",
+    "sweep",
 ]
 
 

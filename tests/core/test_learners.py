@@ -41,7 +41,7 @@ def test_prediction_reaches_the_limit_of_equation_12(name, method):
 
 @pytest.mark.parametrize("method", ["td", "lstd"])
 def test_a_trace_removes_the_bias_of_a_short_window(method):
-    model, policy, _, _ = GOLDEN["leak"]()
+    model = GOLDEN["leak"]().model
     # The hidden state starts at 0, where it is cheap, but it soon mixes.
     model = POMDP.from_arrays(
         model.transitions,

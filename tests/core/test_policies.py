@@ -51,7 +51,7 @@ def test_softmax_with_a_mask(n_actions):
     basis = build_basis("tabular", Layout(interface, 0))
     weights = rng.normal(size=(basis.size, n_actions))
     policy = WindowPolicy(interface, basis, weights, "softmax", temperature=0.3, exploration=0.1)
-    steps, rows = Steps.blank(interface, 1), np.zeros(40_000, np.int64)
+    steps, rows = Steps.blank(interface, 1), np.zeros(200_000, np.int64)
     allowed = np.arange(n_actions) % 3 != 1
     steps.allowed = allowed[None]
     scores = np.where(allowed, policy.scores(steps, rows[:1])[0], -np.inf)

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from shortmem.cli import certify, evaluate, export, info, learn, plan, simulate
+from shortmem.cli import certify, evaluate, export, info, learn, plan, simulate, sweep
 from shortmem.errors import InputError, ShortmemError
 
 app = typer.Typer(
@@ -23,6 +23,7 @@ for command in (
     plan.plan,
     certify.certify,
     export.export,
+    sweep.sweep,
 ):
     app.command()(command)
 
