@@ -32,8 +32,7 @@ class ConfidenceSet(ABC):
     window: int  # m − 1
     optimism: float | None = None  # the start value that the last choice predicts
 
-    @abstractmethod
-    def see_starts(self, steps: Steps, rows: Ints) -> None:
+    def see_starts(self, steps: Steps, rows: Ints) -> None:  # noqa: B027
         """Take in first observations from the K_est episodes."""
 
     @abstractmethod
@@ -97,7 +96,7 @@ class GolfLoop(Learner):
         self,
         task: Task,
         candidates: ConfidenceSet,
-        scale: RewardScale,
+        scale: RewardScale | None,
         *,
         start_episodes: int,
         epochs: int | None = None,
@@ -128,14 +127,19 @@ class GolfLoop(Learner):
                 self.started += len(rows)
                 self.candidates.see_starts(batch, rows)
             return
+        for batch, rows in self.collect(self.choose(budget), budget):
+            if self.scale is not None:
+                self.scale.check(batch)
+            self.candidates.add(batch, rows)
+        self.epochs += 1
+        self.finished |= self.epochs == self.last_epoch
+
+    def choose(self, budget: Budget) -> WindowPolicy:
+        """The next epoch's policy."""
         greedy = self.candidates.choose()
         self.value = self.candidates.optimism
         self.played[greedy] += 1
-        for batch, rows in self.collect(greedy, budget):
-            self.scale.check(batch)
-            self.candidates.add(batch, rows)
-        self.epochs += 1
-        self.finished = self.epochs == self.last_epoch
+        return greedy
 
     def collect(self, greedy: WindowPolicy, budget: Budget) -> Iterator[tuple[Steps, Ints]]:
         """An epoch's batches, each with the rows that count as data."""

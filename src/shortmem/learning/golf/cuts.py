@@ -1,0 +1,136 @@
+"""Ways to cut a cluster in two. Each first asks, cheaply, whether there is anything to find."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from shortmem.compiled import Bools, Floats, Ints, kernel
+from shortmem.learning.golf.evidence import View
+from shortmem.learning.golf.geometry import Means, main_direction, settle, some, squared_norms
+
+FITTED = 256  # observations that propose a cut, besides the outliers
+OUTLIERS = 24
+STRAY = 4.0  # deviations by which an outlier's distance exceeds the usual one
+TWO_HUMPS = 0.72  # the share of the variance that a cut must explain; in a Gaussian it is 2/π
+TELLING = 1.15  # times what chance would give
+
+
+def blind_cuts(points: Floats, raw: Floats, rng: np.random.Generator) -> Iterator[Bools]:
+    """Cuts from the observations alone: around an outlier, and across their main direction.
+
+    `points` are whitened and centred. Whitening hides a gap that it took for noise, so the `raw`
+    observations are tried too.
+    """
+    norms = squared_norms(points)
+    fitted = some(np.arange(len(points)), FITTED, rng)
+    lower, middle = np.sort(norms[fitted])[[len(fitted) // 6, len(fitted) // 2]] ** (1 / 3)
+    strays = np.count_nonzero(norms > (middle + STRAY * (middle - lower)) ** 3)
+    if strays >= 2:
+        farthest = np.argsort(norms)[-min(strays, OUTLIERS) :]
+        overlaps = points[farthest[:-1]] @ points[farthest[-1]]
+        rows = np.union1d(fitted, farthest)
+        sides = np.isin(rows, farthest[np.append(overlaps >= 0.6 * overlaps.max(), True)])
+        yield _extend(points, rows, settle(points[rows], sides * 1, norms[rows], 3))
+    for space in (raw, points):
+        sample = space[fitted]
+        sample -= sample.mean(axis=0)
+        direction = main_direction(sample, rng)
+        along = space @ direction
+        threshold, explained = best_cut(along)
+        if explained > TWO_HUMPS:
+            yield along > threshold
+
+
+def guided_cut(
+    points: Floats, places: Ints, views: list[View], rng: np.random.Generator
+) -> Bools | None:
+    """A cut along the direction in which some view's classes differ most within their strata.
+
+    `places` gives each of the level's observations its row in `points`, or -1 to hold it out.
+    """
+    best, chosen = TELLING, None
+    for view in views:
+        contrasts = np.zeros((len(view.strata), points.shape[1]), np.float32)
+        shared = np.zeros((view.strata.max() + 1, points.shape[1]), np.float32)
+        sizes = np.zeros((2, len(view.strata)))
+        count, freedom = _contrast(points, places, *view, contrasts, shared, sizes)
+        if freedom:
+            direction = main_direction(contrasts[:count], rng)
+            chance = (freedom**0.5 + points.shape[1] ** 0.5) ** 2 * np.var(points @ direction)
+            between = np.sum((contrasts[:count] @ direction) ** 2)
+            if between > best * chance > 0:
+                best, chosen = between / chance, direction
+    if chosen is None:
+        return None
+    fitted = places[places >= 0]
+    sample = points[fitted]
+    along = sample @ chosen
+    sides = settle(sample, (along > best_cut(along)[0]) * 1, squared_norms(sample), 2)
+    return _extend(points, fitted, sides)
+
+
+def gap(points: Floats, sides: Bools) -> float:
+    """How far apart two sides lie, in deviations along the line between them, or of the noise."""
+    labels, norms = sides * 1, squared_norms(points)
+    means = Means.fit(points, labels, norms)
+    distances = means.distances(points, labels, norms)
+    along = (distances[:, 0] - distances[:, 1]) / 2
+    length = np.linalg.norm(means.centres[0] - means.centres[1])
+    deviation = max(along[sides].std(), along[~sides].std(), length, 1e-9)
+    return float((along[sides].mean() - along[~sides].mean()) / deviation)
+
+
+def best_cut(values: Floats) -> tuple[float, float]:
+    """The threshold that explains the largest share of the variance, and that share."""
+    ordered = np.sort(values).astype(float)
+    centred, below = ordered - ordered.sum() / len(ordered), np.arange(1, len(ordered))
+    gains = np.cumsum(centred)[:-1] ** 2 / (below * below[::-1])
+    place = gains.argmax()
+    explained = gains[place] * len(ordered) / (centred @ centred or 1)
+    return float(ordered[place] + ordered[place + 1]) / 2, float(explained)
+
+
+def _extend(points: Floats, fitted: Ints, sides: Ints) -> Bools:
+    """Extend two sides of some points to them all."""
+    if sides.min() == sides.max():
+        return np.zeros(len(points), bool)
+    sample = points[fitted]
+    means = Means.fit(sample, sides, squared_norms(sample))
+    biases = means.biases
+    extended = points @ (means.centres[1] - means.centres[0]) > biases[0] - biases[1]
+    extended[fitted] = sides
+    return extended
+
+
+@kernel
+def _contrast(
+    points: Floats,
+    places: Ints,
+    rows: Ints,
+    classes: Ints,
+    strata: Ints,
+    contrasts: Floats,
+    shared: Floats,
+    sizes: Floats,
+) -> tuple[int, int]:
+    """List √n · (a class's mean − its stratum's). Returns their number, and how many are free."""
+    for entry, row in enumerate(rows):
+        place, group = places[row], classes[entry]
+        if place >= 0:
+            sizes[0, group] += 1
+            sizes[1, strata[group]] += 1
+            for k in range(points.shape[1]):
+                contrasts[group, k] += points[place, k]
+                shared[strata[group], k] += points[place, k]
+    count, freedom = 0, 0.0
+    for group, stratum in enumerate(strata):
+        size, whole = sizes[0, group], sizes[1, stratum]
+        if 0 < size < whole:
+            share, scale = np.float32(size / whole), np.float32(size**-0.5)
+            for k in range(points.shape[1]):
+                contrasts[count, k] = (contrasts[group, k] - share * shared[stratum, k]) * scale
+            count += 1
+            freedom += 1 - size / whole
+    return count, int(freedom + 0.5)

@@ -1,0 +1,131 @@
+"""The learned class: tables over windows of symbols, which are themselves learned from the data."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from shortmem.compiled import Ints
+from shortmem.features.decoded import MAX_CLUSTERS, Codebook, Decoded, Percept
+from shortmem.learning.golf.archive import Archive
+from shortmem.learning.golf.contexts import Contexts
+from shortmem.learning.golf.evidence import views_of
+from shortmem.learning.golf.guided import Aim, Estimates, Payoffs, Suggestion
+from shortmem.learning.golf.plans import CAUTIOUS, HOPEFUL, NOVEL, make_plan
+from shortmem.learning.golf.symbols import Alphabet, Clusterer
+from shortmem.policies import WindowPolicy
+from shortmem.sources import Source
+from shortmem.steps import Steps
+
+AIMS = {Aim.FRONTIER: NOVEL, Aim.NOVEL: NOVEL, Aim.HOPEFUL: HOPEFUL, Aim.CAUTIOUS: CAUTIOUS}
+TIES = 0.005  # actions whose novelty is within about this share are drawn at random
+DRIFT = 0.02  # the share of a symbol's observations that may change before its counts are redone
+PATIENCE_NEAR, PATIENCE_FAR = 0.5, 3.0
+
+
+class LearnedClass(Estimates):
+    def __init__(
+        self,
+        source: Source,
+        percept: Percept,
+        window: int,
+        rng: np.random.Generator,
+        clusterer: Clusterer | None = None,
+    ) -> None:
+        assert source.horizon is not None
+        horizon, n_actions = source.horizon, source.interface.n_actions
+        self.source, self.percept, self.window, self.rng = source, percept, window, rng
+        self.payoffs = Payoffs(horizon)
+        self.contexts = Contexts(percept.n_codes * MAX_CLUSTERS, n_actions, window, horizon)
+        self.archive = Archive(percept.width, n_actions, window, horizon) if percept.width else None
+        self.alphabets = [Alphabet(percept.width, rng, clusterer) for _ in range(horizon)]
+        self.codebook = Codebook.of(percept, [level.clusters for level in self.alphabets])
+        self._episodes = 0
+        self._revised = np.zeros(horizon)  # when each level last was, in episodes
+        self._searched = np.zeros(horizon)  # when it was last searched thoroughly
+        self._stirred = np.zeros(horizon)  # when the symbols near it last changed
+        self._most_symbols = np.ones(horizon, int)
+        self._marks = 0
+
+    @property
+    def effort(self) -> float:
+        return self.contexts.size / 64
+
+    def add(self, steps: Steps, rows: Ints) -> None:
+        codes, vectors, places = self.percept.read(steps, np.arange(len(steps)))
+        symbols = self.codebook.decode(codes, vectors, places, steps.ages)
+        decoded = replace(steps, symbols=symbols[:, None])
+        visits = self.contexts.add(decoded, rows)
+        self.payoffs.add(steps, rows)
+        self._episodes += steps.n_episodes
+        if self.archive is not None:
+            # One draw for a stretch of steps lets neighbours share the observations they keep.
+            stretches = np.cumsum(steps.kinds == 0)[rows]
+            draws = self.rng.random(stretches.max(initial=0) + 1)[stretches]
+            self.archive.add(decoded, vectors, rows, visits * draws)
+
+    def revise(self) -> bool:
+        """Refit the levels that are due: often near the latest changes, and ever less elsewhere."""
+        if self.archive is None:
+            known, self._marks = self._marks, self.contexts.n_marks
+            return self._marks > 1.02 * known
+        archive, now = self.archive, self._episodes
+        patience = np.where(self._stirred == self._stirred.max(), PATIENCE_NEAR, PATIENCE_FAR)
+        due = now - self._revised > patience * np.maximum(self._revised - self._stirred, 0)
+        stale: set[int] = set()
+        grown = False
+        for level in np.flatnonzero(due)[::-1].tolist():
+            alphabet, shelf = self.alphabets[level], archive.observations[level]
+            self._revised[level] = now
+            if not len(shelf):
+                continue
+            former, count = shelf["symbol"] % MAX_CLUSTERS, alphabet.n_symbols
+            waited = now - self._stirred[level]
+            thorough = waited > max(2 * (self._searched[level] - self._stirred[level]), 200)
+            self._searched[level] = now if thorough else self._searched[level]
+            views = cache(partial(views_of, archive, level))
+            symbols = alphabet.revise(shelf["vector"], views, thorough)
+            archive.relabel(level, symbols)
+            if _drift(former, symbols) > DRIFT:
+                stale.update(other for other, _ in archive.readers(level))
+            if alphabet.n_symbols > count:
+                self._stirred[max(level - self.window - 1, 0) : level + self.window + 2] = now
+            grown |= alphabet.n_symbols > self._most_symbols[level]
+            self._most_symbols[level] = max(self._most_symbols[level], alphabet.n_symbols)
+        if stale:
+            self.contexts.forget(np.array(sorted(stale)))
+        for level in sorted(stale):
+            self.contexts.add(*archive.replay(level))
+        if due.any():
+            self.codebook = Codebook.of(self.percept, [each.clusters for each in self.alphabets])
+        return grown
+
+    def suggest(self, aim: Aim) -> Suggestion:
+        tops = self.payoffs.tops
+        plan = make_plan(self.contexts, AIMS[aim], self.source.discount, tops, aim is Aim.FRONTIER)
+        interface, basis = self.source.interface, Decoded(self.codebook, self.contexts.tree)
+        if AIMS[aim] == NOVEL:
+            scores = np.log(np.maximum(plan.scores, 1e-300))
+            policy = WindowPolicy(interface, basis.snapshot(), scores, "softmax", TIES)
+        else:
+            policy = WindowPolicy(interface, basis.snapshot(), plan.scores)
+        return Suggestion(policy, plan.doubts, plan.value)
+
+    def details(self) -> dict[str, Any]:
+        details = {"function_class": "learned", "contexts": self.contexts.tree.size}
+        if self.archive is None:
+            return details
+        return details | {"most_symbols": max(level.n_symbols for level in self.alphabets)}
+
+
+def _drift(former: Ints, symbols: Ints) -> float:
+    """The largest share of any symbol's observations that joined or left it."""
+    moved = former != symbols
+    changes, sizes = (
+        np.bincount(np.concatenate([former[rows], symbols[rows]]), minlength=MAX_CLUSTERS)
+        for rows in (moved, slice(None))
+    )
+    return float((2 * changes / np.maximum(sizes, 1)).max())
