@@ -12,7 +12,11 @@ from shortmem.cli.output import run_with_progress
 
 def method_flags(
     method: Annotated[
-        str, Option(metavar="M", help="auto, actor-critic, sarsa or q-learning.")
+        str,
+        Option(
+            metavar="M",
+            help="auto, actor-critic, sarsa, watkins, q-learning, fitted-q, search, ucbvi, golf, olive or is-rl.",
+        ),
     ] = "auto",
     explore: Annotated[
         str | None,
@@ -23,6 +27,12 @@ def method_flags(
         Option(
             metavar="X",
             help="actor-critic: how far setbacks are played down at first, from 0 to 1.",
+        ),
+    ] = None,
+    entropy: Annotated[
+        float | None,
+        Option(
+            metavar="X", help="actor-critic: the bonus for randomness at first.  [default: 0.2]"
         ),
     ] = None,
     out: flags.Out = None,

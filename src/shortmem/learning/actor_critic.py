@@ -37,9 +37,8 @@ from shortmem.policies import Policy, WindowPolicy
 from shortmem.policies.window import SOFTMAX, Rule, to_masses
 from shortmem.steps import IDLE, TERMINATED
 
-# Each pair is the value at the start of a budget and at its end.
-RATE = (0.4, 0.06)
-ENTROPY = (0.1, 0.005)  # in standard deviations of the returns
+RATE = (0.4, 0.06)  # at the start of a budget, and at its end
+LAST_ENTROPY = 0.005  # in standard deviations of the returns, as is the option `entropy`
 FORBIDDEN = -1e9  # a preference with no mass
 OPTIMISTIC_SHARE = 0.7  # of a budget
 # What each running average keeps of its past, at each batch.
@@ -66,15 +65,18 @@ class ActorCritic(OnPolicyLearner):
         remember_rewards: bool = False,
         trace: float = 0.9,
         optimism: float = 0.0,
+        entropy: float = 0.2,
         restart: int | None = None,
     ) -> None:
         super().__init__(task, features, window, remember_rewards, restart)
         check_trace(trace)
         if not 0 <= optimism < 1:
             raise InputError(f"--optimism must be at least 0 and below 1, not {optimism}")
+        if not 0 < entropy < math.inf:
+            raise InputError(f"--entropy must be a positive number, not {entropy}")
         if self.basis.reads_action:
             raise InputError("actor-critic needs features of the window alone, not of the action")
-        self.trace, self.optimism = float(trace), float(optimism)
+        self.trace, self.optimism, self.entropy = float(trace), float(optimism), entropy
         columns = self.source.interface.n_actions + 2
         self.weights, self.gradients, self.squares = (
             blocks.zeros(self.basis.size, columns) for _ in range(3)
@@ -97,7 +99,8 @@ class ActorCritic(OnPolicyLearner):
             n_actions=source.interface.n_actions,
             discount=float(source.discount),
             trace=self.trace,
-            entropy=anneal(*ENTROPY, done) * math.sqrt(self.spread),
+            entropy=anneal(self.entropy, min(self.entropy, LAST_ENTROPY), done)
+            * math.sqrt(self.spread),
             setbacks=1 - self.optimism * max(1 - done / OPTIMISTIC_SHARE, 0),
         )
         touched = np.zeros(len(weights), bool)

@@ -1,6 +1,8 @@
 """The learners that race on a source with discrete observations and cheap steps."""
 
+from collections.abc import Mapping
 from functools import partial
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from shortmem.features.catalog import named_window
@@ -19,22 +21,26 @@ class Recipe(NamedTuple):
     features: str  # the basis that spans the whole window
     window: int
     suffixes: int | None = None  # the length of any suffixes beside it
-    optimism: float | None = None
+    options: Mapping[str, float] = MappingProxyType({})
     lookaheads: float | None = None  # how soon to restart, if sooner than usual
 
+
+# Two ways out of a poor local optimum, which fail on different problems.
+BOLD = {"optimism": 0.95, "entropy": 0.1}
+RESTLESS = {"entropy": 0.4, "trace": 0.75}
 
 # The most widely useful come first.
 RECIPES = (
     # Noisy evidence adds up over lags, and the last few steps interact.
-    Recipe("actor-critic", "lags", 8, suffixes=3, optimism=0.95),
-    Recipe("actor-critic", "suffixes", 5, optimism=0.5),
+    Recipe("actor-critic", "lags", 8, suffixes=3, options=BOLD),
+    Recipe("actor-critic", "suffixes", 5, options=RESTLESS | {"optimism": 0.5}),
     # A plan from the start, past actions that would be ruinous.
     Recipe("watkins", "openings", 24, lookaheads=1.5),
-    Recipe("actor-critic", "lags", 8, suffixes=3),
+    Recipe("actor-critic", "lags", 8, suffixes=3, options=RESTLESS),
     # One cue from long ago.
-    Recipe("actor-critic", "lags", 24, suffixes=1, optimism=0.5),
+    Recipe("actor-critic", "lags", 24, suffixes=1, options={"optimism": 0.5}),
     # Little memory is needed, and the smaller policy wins a tie.
-    Recipe("actor-critic", "suffixes", 2, optimism=0.9),
+    Recipe("actor-critic", "suffixes", 2, options=BOLD),
     Recipe("actor-critic", "suffixes", 1),
     # Rewards that only a systematic search would find.
     Recipe("watkins", "tabular", 0),
@@ -59,9 +65,7 @@ def discrete_candidates(
         chosen = recipe.features if features is None else features
         if features is None and recipe.suffixes is not None:
             chosen += f"+suffixes:{min(recipe.suffixes, length)}"
-        options: dict[str, Any] = {"window": length}
-        if recipe.optimism:
-            options["optimism"] = recipe.optimism
+        options: dict[str, Any] = {"window": length, **recipe.options}
         if recipe.lookaheads and task.source.endless:
             options["restart"] = min(
                 round(recipe.lookaheads * task.source.lookahead), LONGEST_RESTART
