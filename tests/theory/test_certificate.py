@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,7 +8,7 @@ from theory.brute_force import optimal_bracket
 
 from shortmem import POMDP, Controller, InputError, WindowPolicy
 from shortmem.analysis import finite_window as theory
-from shortmem.features import Layout, lags
+from shortmem.features import Layout, build_basis, lags
 from shortmem.models.continuous import machine_wear
 from shortmem.models.problems import random_model, tiger
 
@@ -85,6 +86,23 @@ def test_a_binned_model_has_a_discretisation_part_even_with_far_tails():
     assert bounds["Theorem 4, greedy"]["discretisation"] == pytest.approx(binning.gain())
     assert bounds["Theorem 2"]["discretisation"] == 0
     assert bounds["Theorem 2"]["error"] <= bounds["Theorem 2"]["bound"]
+
+
+@pytest.mark.parametrize("discount", [0, 0.5])
+def test_features_that_are_all_zero(discount):
+    model = tiger(discount=discount)
+    basis = build_basis(np.zeros((2, 2)), Layout(model.interface, 0))
+    bounds, _, _ = certificate(
+        model, WindowPolicy(model.interface, basis, np.zeros((2, 3)), "softmax")
+    )
+    assert bounds["Prop. 5"]["error"] == pytest.approx(91 / 3 / (1 - discount))
+    assert bounds["Prop. 5"]["error"] <= bounds["Prop. 5"]["bound"]
+
+
+def test_a_policy_that_lacks_an_action_gets_a_note():
+    model = tiger()
+    listener = WindowPolicy.uniform(replace(model.interface, actions=("listen",)))
+    assert "never heard of the action 'open-left'" in certificate(model, listener)[2]
 
 
 def test_what_the_theory_does_not_cover_gets_no_table():

@@ -69,7 +69,7 @@ def window_certificate(
         if note:
             notes.setdefault(note, []).append(name)
     if rows[0]["error"] is None:
-        with suppress(TooLargeError):
+        with suppress(InputError):
             notes[_estimate(theorems)] = [rows[0]["name"]]
     return {
         "start": "warm-up" if warm_up else "padded",
@@ -82,7 +82,7 @@ def window_certificate(
 def _bound_row(line: Callable[[], Bound], narrow: float) -> tuple[Row, str]:
     try:
         bound = line()
-    except (TooLargeError, NotErgodicError) as reason:
+    except InputError as reason:
         return dict.fromkeys(("bound", "error", "vacuous", *PARTS)), str(reason)
     error, note = None, bound.note
     if bound.error is not None:
@@ -112,6 +112,8 @@ def _assumption_row(name: str, check: Callable[[Theorems], Finding], theorems: T
         holds, detail = None, "too large to check"
     except NotErgodicError:
         holds, detail = None, "needs Assumption 2"
+    except InputError as reason:
+        holds, detail = None, str(reason)
     return {"name": name, "holds": holds, "detail": detail}
 
 

@@ -48,8 +48,11 @@ def check_exploration(
     visited, n_actions = np.flatnonzero(law.windows), space.model.n_actions
     rows = (visited[:, None] * n_actions + np.arange(n_actions)).ravel()
     matrix, chances = pair_features(space, features)[rows], law.policy[visited]
-    explored = Projection(matrix, law.pairs[visited])
-    if not chances.all() and Projection(matrix, np.ones(len(rows))).rank > explored.rank:
+    explored = Projection(matrix, law.pairs[visited], space.max_entries)
+    if (
+        not chances.all()
+        and explored.rank < Projection(matrix, np.ones(len(rows)), space.max_entries).rank
+    ):
         # Some θ is 0 on all that is explored but not elsewhere, and θ or −θ is greedy there.
         return Verdict(
             False, np.inf, np.inf, "some features belong to actions that are never taken"

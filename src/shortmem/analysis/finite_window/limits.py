@@ -34,13 +34,17 @@ class Limit:
 def td_limit(law: StationaryLaw, features: Any = "tabular") -> Limit:
     """The limit of equation 12 under the law's policy."""
     mdp, discount = WindowMDP(law.space, law.beliefs), law.space.model.discount
-    projection = Projection(window_features(law.space, features), law.windows)
+    projection = Projection(
+        window_features(law.space, features), law.windows, law.space.max_entries
+    )
     payoffs = projection.fit @ (law.policy * mdp.payoffs).sum(axis=1)
-    onward = projection.fit @ mdp.transitions(law.policy) @ projection.features
+    ahead = mdp.transitions(law.policy) @ projection.features
     if projection.indicators:  # The classes form a Markov chain of their own.
-        theta = solve_discounted(onward.tocsr(), payoffs, discount)
+        theta = solve_discounted((projection.fit @ ahead).tocsr(), payoffs, discount)
     else:
-        theta = np.linalg.solve(np.eye(len(payoffs)) - discount * onward, payoffs)
+        used, theta = np.flatnonzero(projection.fit.any(axis=1)), np.zeros(len(payoffs))
+        system = np.eye(len(used)) - discount * projection.fit[used] @ ahead[:, used]
+        theta[used] = np.linalg.solve(system, payoffs[used])
     return Limit(theta, projection.features @ theta, mdp, projection)
 
 
@@ -51,7 +55,7 @@ def q_learning_limit(law: StationaryLaw, features: Any = "tabular") -> Limit:
     Assumption 5. Otherwise the iteration may raise DivergenceError.
     """
     mdp, model = WindowMDP(law.space, law.beliefs), law.space.model
-    projection = Projection(pair_features(law.space, features), law.pairs)
+    projection = Projection(pair_features(law.space, features), law.pairs, law.space.max_entries)
     scale = np.abs(model.rewards).max() / (1 - model.discount)
     q, smallest = np.zeros(law.policy.shape), np.inf
     for _ in range(MAX_ITERATIONS):
@@ -78,7 +82,7 @@ def is_exactly_linear(mdp: WindowMDP, features: Any) -> bool:
     """
     space, n_actions = mdp.space, mdp.model.n_actions
     full = np.repeat(np.arange(len(space)) < space.n_full, n_actions)
-    projection = Projection(pair_features(space, features), full / full.sum())
+    projection = Projection(pair_features(space, features), full / full.sum(), space.max_entries)
     scale = np.abs(mdp.payoffs).max() or 1.0
     probes = np.random.default_rng(0).normal(0, scale, (PROBES, len(space)))
     images = (mdp.backup(values) for values in (np.zeros(len(space)), *probes))

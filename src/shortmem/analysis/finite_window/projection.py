@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from shortmem.analysis.finite_window.filtering import MAX_ENTRIES
 from shortmem.analysis.finite_window.space import WindowSpace
 from shortmem.compiled import Floats, Ints
 from shortmem.errors import InputError, TooLargeError
 from shortmem.features import Layout, build_basis
 from shortmem.policies import WindowPolicy
 
-MAX_DENSE_ENTRIES = 20_000_000
-MAX_FACTORISATION = 2_000_000_000  # rows × features²
+PAIR_ENTRIES = 50  # what a pair of features counts for against the limit, as their cost is cubic
 DEPENDENT = 1e-11  # a singular value this far below the largest counts as 0
 FIRST_CONSTRAINTS = 500
 
@@ -70,7 +70,7 @@ class Projection:
     - `indicators`: whether each row is a single 1. Both matrices are then sparse.
     """
 
-    def __init__(self, features: Any, weights: Floats) -> None:
+    def __init__(self, features: Any, weights: Floats, max_entries: int = MAX_ENTRIES) -> None:
         self.features = sparse.csr_array(features, dtype=float, copy=True)
         self.features.eliminate_zeros()
         self.weights = np.ravel(weights)
@@ -87,9 +87,9 @@ class Projection:
             weighted = self.features.T @ sparse.diags_array(self.weights)
             self.fit = self.whitening @ (self.whitening.T @ weighted)
         else:
-            self._factorise()
+            self._factorise(max_entries)
 
-    def _factorise(self) -> None:
+    def _factorise(self, max_entries: int) -> None:
         """Factorise so that a rare window can keep a feature of its own.
 
         The rank is found without the weights. The given columns, whose zeros are exact, are then
@@ -98,20 +98,24 @@ class Projection:
         from scipy.linalg import qr, solve_triangular
 
         rows, size = self.support, self.features.shape[1]
-        if len(self.weights) * size > MAX_DENSE_ENTRIES or len(rows) * size**2 > MAX_FACTORISATION:
-            raise TooLargeError(f"{size:,} features of {len(rows):,} rows are too many to project")
-        matrix, roots = self.features[rows].toarray(), np.sqrt(self.weights[rows])
+        used = np.union1d(self.features[rows].indices, [0])
+        dense = max(len(self.weights) * size, PAIR_ENTRIES * len(used) ** 2)
+        if dense > max_entries:
+            raise TooLargeError(f"{len(used):,} features of {len(rows):,} rows are too many to fit")
+        matrix, roots = self.features[rows][:, used].toarray(), np.sqrt(self.weights[rows])
         _, values, right = np.linalg.svd(np.linalg.qr(matrix, mode="r"), full_matrices=False)
-        row_space = self._row_space = right[values > DEPENDENT * values[0]]
+        row_space = right[values > DEPENDENT * values[0]]
         matrix *= roots[:, None]
-        norms, kept = np.linalg.norm(matrix, axis=0), np.arange(size)
-        if len(row_space) < size:
+        norms, kept = np.linalg.norm(matrix, axis=0), np.arange(len(used))
+        if dependent := len(row_space) < len(used):
             units = matrix / np.where(norms > 0, norms, 1)
             kept = qr(units, mode="r", pivoting=True)[1][: len(row_space)]
         kept = kept[np.argsort(-norms[kept], kind="stable")]
         inverse = solve_triangular(np.linalg.qr(matrix[:, kept], mode="r"), np.eye(len(kept)))
         basis = matrix[:, kept] @ inverse
-        shortest = row_space.T @ row_space[:, kept] if len(kept) < size else np.eye(size)[:, kept]
+        # Its columns turn a coefficient of each kept feature into the shortest θ that does the same.
+        shortest = self._shortest = np.zeros((size, len(kept)))
+        shortest[used] = (row_space.T @ row_space if dependent else np.eye(len(used)))[:, kept]
         self.whitening = shortest @ inverse
         self.fit = np.zeros((size, len(self.weights)))
         self.fit[:, rows] = shortest @ (inverse @ np.linalg.solve(basis.T @ basis, basis.T * roots))
@@ -150,9 +154,8 @@ class Projection:
         rows = self.support if rows is None else rows
         targets = values.ravel()[rows]
         if not self.indicators:
-            return _chebyshev_error(
-                np.linalg.qr(self.features[rows] @ self._row_space.T)[0], targets
-            )
+            independent = self.features[rows] @ self._shortest
+            return _chebyshev_error(np.linalg.qr(independent)[0], targets)
         # The best constant for a class is its midrange. A class with no weight stays at 0.
         basis = self.whitened[rows]
         fitted = np.diff(basis.indptr) > 0

@@ -50,7 +50,7 @@ class WindowSpace:
 
     def __init__(self, model: POMDP, length: int, max_entries: int = MAX_ENTRIES) -> None:
         check_window(length)
-        self.model, self.length = model, length
+        self.model, self.length, self.max_entries = model, length, max_entries
         self.filter = Filter(model, max_entries)
         self._symbols, _, beliefs = conditioned(self.filter.default_prior())
         self.roots = _inverse(self._symbols, model.opening.shape[1])
