@@ -51,7 +51,7 @@ class _Block(types.Type):  # type: ignore[misc]
 _block = _Block()
 
 
-@register_model(_Block)  # type: ignore[untyped-decorator]
+@register_model(_Block)
 class _BlockModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, kind: Any) -> None:
         super().__init__(manager, kind, _VECTOR)
@@ -155,7 +155,7 @@ def _fold(builder: Any, block: Any, combine: Any) -> Any:
 @intrinsic  # type: ignore[untyped-decorator]
 def block_sum(_: Any, block: Any) -> Any:
     return types.float64(_block), lambda _, builder, __, blocks: _fold(
-        builder, *blocks, builder.fadd
+        builder, blocks[0], builder.fadd
     )
 
 

@@ -83,7 +83,8 @@ def joint_chain(model: POMDP, policy: Policy, max_links: int = MAX_LINKS) -> Joi
     )
     transitions = sparse.csr_array(parts, shape=(done, done))
     start = np.bincount(first_pairs, first_chances, minlength=done)
-    return JointChain(automaton, *pairs.rows.T, start, transitions, np.concatenate(rewards))
+    nodes, states = pairs.rows.T
+    return JointChain(automaton, nodes, states, start, transitions, np.concatenate(rewards))
 
 
 def solve_discounted(transitions: sparse.csr_array, rewards: Floats, discount: float) -> Floats:

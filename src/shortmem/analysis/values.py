@@ -73,7 +73,7 @@ def play(
     stream: Stream, policy: Policy, episodes: int, count: Callable[[int, int], None] | None = None
 ) -> Floats:
     """The returns of that many whole episodes. `count` is told each batch's steps and episodes."""
-    returns = [np.zeros(0)]
+    returns: list[Floats] = [np.zeros(0)]
     while episodes > 0:
         batch = stream.collect(policy, BATCH, episodes)
         returns.append(batch.returns)

@@ -37,6 +37,9 @@ PROBLEMS: dict[str, str | Callable[..., POMDP | Source]] = {
     "hadamard": "shortmem.models.episodic_problems:hadamard",
     "decodable": "shortmem.models.episodic_problems:decodable",
     "linear-mdp": "shortmem.models.episodic_problems:linear_mdp",
+    "standard-lock": "shortmem.sources.locks:standard_lock",
+    "aliased-lock": "shortmem.sources.locks:aliased_lock",
+    "fog-lock": "shortmem.sources.locks:fog_lock",
 }
 
 

@@ -23,6 +23,8 @@ from shortmem.sources.log import LogSource
 
 CURVE_POINTS = 200
 
+Appraisal = Callable[[Policy], tuple[Value, dict[str, Any]]]
+
 
 @dataclass(kw_only=True)
 class Learned(Result):
@@ -70,7 +72,7 @@ def learn(
 
     # BLAS threads would round differently for each number of jobs.
     with opened(source, discount, horizon, jobs, **source_options) as system, threadpool_limits(1):
-        appraise = partial(_appraise, system, evaluation_rng)
+        appraise: Appraisal = partial(_appraise, system, evaluation_rng)
         if isinstance(system, LogSource):
             trial = Trial(system, name, make, evaluation_rng, steps, episodes)
             system, make, appraise = trial.training, trial.make, trial.judge

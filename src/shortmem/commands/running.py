@@ -24,16 +24,19 @@ def budget_for(
 def stopping_on_interrupt(stop: threading.Event) -> Iterator[None]:
     """Let the first Ctrl-C set `stop`, so that work ends in good order. A second one interrupts."""
     in_main_thread = threading.current_thread() is threading.main_thread()
-    if not in_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
-        yield
-        return
+    ours = in_main_thread and signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
     def on_interrupt(*_: object) -> None:
         stop.set()
         signal.signal(signal.SIGINT, signal.default_int_handler)
 
-    signal.signal(signal.SIGINT, on_interrupt)
+    if ours:
+        signal.signal(signal.SIGINT, on_interrupt)
     try:
         yield
+    except BaseException:
+        stop.set()  # Threads must not work on for a caller that has gone.
+        raise
     finally:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
+        if ours:
+            signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -119,7 +119,7 @@ def _follow_opening(
                 trie.slots[slot], trie.keys[size] = size, key
                 size += 1
                 growth = GROW if growth == GROW else FROZEN
-            node = np.int64(trie.slots[slot])
+            node = trie.slots[slot]
         action = actions[past]
     return node, size
 

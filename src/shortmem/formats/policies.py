@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+import shortmem.features.by_level
+import shortmem.features.decoded
 import shortmem.policies.function_class
 import shortmem.sources.environment.spaces
 import shortmem.sources.log_interface  # noqa: F401

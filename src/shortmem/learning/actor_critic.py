@@ -91,10 +91,11 @@ class ActorCritic(OnPolicyLearner):
         source, done = self.source, budget.fraction
         behaviour = self.acting(self.weights)
         batch, features = self.act(budget, behaviour)
-        tables = [
-            blocks.padded(t, self.basis.size) for t in (self.weights, self.gradients, self.squares)
-        ]
-        weights, gradients, _ = tables
+        weights, gradients, squares = (
+            blocks.padded(table, self.basis.size)
+            for table in (self.weights, self.gradients, self.squares)
+        )
+        tables = weights, gradients, squares
         settings = Settings(
             n_actions=source.interface.n_actions,
             discount=float(source.discount),
@@ -120,7 +121,7 @@ class ActorCritic(OnPolicyLearner):
         return self.frozen(self._preferences(), "softmax")
 
     def variants(self) -> list[Policy]:
-        return [self.frozen(self._preferences()), self.policy()]
+        return [self.policy(), self.frozen(self._preferences())]
 
     def _preferences(self) -> Floats:
         return self.weights[: self.basis.size, : self.source.interface.n_actions].copy()

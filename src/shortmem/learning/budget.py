@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from threading import Event
+from typing import Any
 
 from shortmem.compiled import clock
 from shortmem.errors import InputError
@@ -85,8 +86,7 @@ class Budget:
 
     def portion(self, amount: float) -> Budget:
         """A budget in the same unit, for a part of the job. Its use must be added with `count`."""
-        part = Budget(
-            **{self.unit: max(amount, 1e-6) if self.unit == "seconds" else max(int(amount), 1)}
-        )  # type: ignore[arg-type]
+        limit: Any = max(amount, 1e-6) if self.unit == "seconds" else max(int(amount), 1)
+        part = Budget(**{self.unit: limit})
         part.stop = self.stop
         return part

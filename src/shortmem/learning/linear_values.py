@@ -176,7 +176,7 @@ def _sweep(
     settled = count_at_floor(schedule)
     for turn in range(len(kinds) - 1):
         # λ-returns build up from the end. Without them, steps are taken in time order.
-        row = np.int64(np.uint32(len(kinds) - 2 - turn if trace > 0 else turn))
+        row: Any = np.int64(np.uint32(len(kinds) - 2 - turn if trace > 0 else turn))
         if kinds[row] == IDLE:
             continue
         going_on = kinds[row + 1] != IDLE
@@ -200,12 +200,12 @@ def _sweep(
                     future = taken + trace * (target - taken)
         target = rewards[row] + discount * future - (1 - discount) * optimism
 
-        action = np.uint32(actions[row])
-        column = np.uint32(0) if shares_weights(values) else action
+        taken_now: Any = np.uint32(actions[row])
+        column: Any = np.uint32(0) if shares_weights(values) else taken_now
         active = count_active(indices, values, row)
         value = norm = 0.0
         for k in range(active):
-            feature = feature_value(values, row, action, k)
+            feature = feature_value(values, row, taken_now, k)
             value += feature * weights[feature_index(indices, row, k), column]
             norm += feature * feature
         steps += 1
@@ -216,7 +216,10 @@ def _sweep(
         if schedule.normalised and largest_norm != 1:
             error /= largest_norm
         for k in range(active):
-            index, feature = feature_index(indices, row, k), feature_value(values, row, action, k)
+            index, feature = (
+                feature_index(indices, row, k),
+                feature_value(values, row, taken_now, k),
+            )
             if feature != 0:
                 visits[index, column] += 1
                 count = visits[index, column] if schedule.by_visits else steps

@@ -57,7 +57,7 @@ class Sarsa(OnPolicyLearner):
         batch, features = self.act(budget, behaviour)
         if first and not batch.rewards.any():
             values.adjust(optimism=1.0)
-        self.paid_steps += np.count_nonzero(batch.rewards)
+        self.paid_steps += int(np.count_nonzero(batch.rewards))
         # Returns that include exploring moves would drown the optimism that leads the search.
         searching = values.settings.optimism > 0 and self.paid_steps < SEARCH_UNTIL_PAID
         values.adjust(on_policy=self.on_policy and not searching)

@@ -28,7 +28,8 @@ def sweep_figure(summary: list[dict[str, Any]]) -> Figure:
         )
         return ", ".join(parts)
 
-    names, handles = list(dict.fromkeys(map(line_of, summary))), {}
+    names = list(dict.fromkeys(map(line_of, summary)))
+    handles: dict[str, Any] = {}
     for number, source in enumerate(sources, 1):
         own = [row for row in summary if row["source"] == source]
         ticks = list(dict.fromkeys(row[across] for row in own))

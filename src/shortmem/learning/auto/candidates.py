@@ -14,6 +14,7 @@ from shortmem.sources.lockstep import LONGEST_RESTART
 
 LEARNERS = {"actor-critic": ActorCritic, "sarsa": Sarsa, "watkins": Watkins}
 WORTH_A_CANDIDATE = {"steps": 100_000, "episodes": 1500, "seconds": 0.05}
+GOLF_WINDOW, GOLF_HORIZON = 2, 1000
 
 
 class Recipe(NamedTuple):
@@ -78,5 +79,16 @@ def discrete_candidates(
             LEARNERS[recipe.method], features=chosen, remember_rewards=remember_rewards, **options
         )
         candidates[str(label)] = Candidate(label, make)
+    field = list(candidates.values())
+    if features is None and not remember_rewards and 0 < (task.source.horizon or 0) <= GOLF_HORIZON:
+        field.insert(2, _golf(GOLF_WINDOW if window is None else window))
     affordable = int(task.budget.limit / WORTH_A_CANDIDATE[task.budget.unit])
-    return list(candidates.values())[: max(affordable, 1)]
+    return field[: max(affordable, 1)]
+
+
+def _golf(window: int) -> Candidate:
+    """It explores an episodic problem level by level, and needs no reward to lead it."""
+    from shortmem.learning.golf import golf
+
+    options: dict[str, Any] = {"features": "learned", "window": window}
+    return Candidate({"method": "golf"} | options, partial(golf, **options))

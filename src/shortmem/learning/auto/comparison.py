@@ -74,7 +74,8 @@ def compare(
 
         def play(turn: tuple[Entry, Budget], seed: int = seed, episodes: int = episodes) -> Floats:
             policy, share = turn[0].policy, turn[1]
-            stream, returns = source.open(new_generator(seed), policy.window, length), [np.zeros(0)]
+            stream = source.open(new_generator(seed), policy.window, length)
+            returns: list[Floats] = [np.zeros(0)]
             while share.episodes < episodes and not share.spent:
                 wanted = episodes - share.episodes
                 returns.append(

@@ -9,7 +9,7 @@ budget in steps or episodes the result does not depend on the number of threads.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
 from typing import Any
@@ -71,10 +71,8 @@ class Race(Learner):
         jobs = self.task.jobs if self.task.source.thread_safe else 1
         with ThreadPoolExecutor(jobs) as pool:
             for number, size in enumerate(sizes):
-                field, allowance = (
-                    field[:size],
-                    budget.left * weights[number] / sum(weights[number:]),
-                )
+                field = field[:size]
+                allowance = budget.left * weights[number] / sum(weights[number:])
                 yield from self._train(pool, jobs, field, allowance * (1 - COMPARING))
                 field = yield from self._judge(pool, field, min(allowance * COMPARING, budget.left))
                 if budget.spent or not field:
@@ -116,14 +114,18 @@ class Race(Learner):
         for future in futures:
             future.result()
 
-    def _judge(self, pool: ThreadPoolExecutor, field: list[Candidate], allowance: float) -> Any:
+    def _judge(
+        self, pool: ThreadPoolExecutor, field: list[Candidate], allowance: float
+    ) -> Generator[None, None, list[Candidate]]:
         """Update the champion, and return the field with the best first."""
         budget = self.task.budget
-        # Without fresh episodes the champion stays, or else the training returns decide.
         trained = [(c, c.learner) for c in field if c.learner and not c.diverged]
         trained.sort(key=lambda pair: math.inf if pair[1].value is None else -pair[1].value)
-        entries = [Entry(self.champion.policy, self.champion.owner)] if self.champion else []
-        entries += [Entry(policy, c) for c, learner in trained for policy in learner.variants()]
+        # With no fresh episodes, the order decides: by training returns, unless cut short.
+        entries = [Entry(policy, c) for c, learner in trained for policy in learner.variants()]
+        if self.champion:
+            place = 0 if budget.stop.is_set() else len(entries)
+            entries.insert(place, Entry(self.champion.policy, self.champion.owner))
         if not entries:
             raise DivergenceError("every learner diverged. Try --features tabular.")
         if allowance >= (0 if budget.unit == "seconds" else 1):
@@ -134,20 +136,4 @@ class Race(Learner):
         self.champion = order[0]
         if len(self.champion.returns):
             self.value = self.champion.mean
-        if DEBUG:
-            print(
-                [
-                    (
-                        tuple(e.owner.label.values()),
-                        e.policy.rule[0],
-                        round(e.mean, 3),
-                        len(e.returns),
-                    )
-                    for e in order
-                ],
-                flush=True,
-            )
         return [c for c in dict.fromkeys(entry.owner for entry in order) if c in dict(trained)]
-
-
-DEBUG = False
