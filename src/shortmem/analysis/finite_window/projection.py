@@ -113,7 +113,7 @@ class Projection:
         kept = kept[np.argsort(-norms[kept], kind="stable")]
         inverse = solve_triangular(np.linalg.qr(matrix[:, kept], mode="r"), np.eye(len(kept)))
         basis = matrix[:, kept] @ inverse
-        # Its columns turn a coefficient of each kept feature into the shortest θ that does the same.
+        # For each kept feature, the shortest θ that gives it.
         shortest = self._shortest = np.zeros((size, len(kept)))
         shortest[used] = (row_space.T @ row_space if dependent else np.eye(len(used)))[:, kept]
         self.whitening = shortest @ inverse
