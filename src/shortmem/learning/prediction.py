@@ -93,6 +93,14 @@ class LeastSquares(Predictor):
         if sum(part.nnz for part in self._pending) > self.system.nnz / 2:
             self._merge()
 
+    def add(self, other: "LeastSquares") -> None:
+        """Take in the steps that another has seen, over the same basis."""
+        size = self.basis.size
+        other._merge()
+        self._pending.append(other.system)
+        self.payments = with_room(self.payments, size)[:size] + other.payments[:size]
+        self.visits = with_room(self.visits, size)[:size] + other.visits[:size]
+
     def _merge(self) -> None:
         for part in (self.system, *self._pending):
             part.resize((self.basis.size, self.basis.size))

@@ -49,6 +49,14 @@ def to_numbers(texts: Sequence[str], decimal: str | None) -> Floats:
     return np.array([number(text) for text in texts], float)
 
 
+def evident_decimal(texts: Sequence[str]) -> str | None:
+    """The decimal mark, if some text such as 1,234.5 shows it beside grouped thousands."""
+    for mark, grouped in _THOUSANDS.items():
+        if any(mark in text and grouped.fullmatch(text) for text in texts):
+            return mark
+    return None
+
+
 def ambiguous_number(texts: Sequence[str], separator: str) -> str | None:
     """A text such as 1,234 that nothing else in its column shows to be small or large.
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from unicodedata import normalize
 
 import numpy as np
 
@@ -131,6 +132,22 @@ def _relabelled(words: Words, numbers: Floats) -> Words:
     return Words(words.spread(places.astype(np.int32), ABSENT), labels)
 
 
+def check_spelling(table: Table, k: int, words: Words) -> Words:
+    """Refuse words that differ only in case, spacing or encoding, since they may be one."""
+    spellings: dict[str, str] = {}
+    for text in words.texts:
+        other = spellings.setdefault(" ".join(normalize("NFKC", text).casefold().split()), text)
+        if other != text and len(text) > 2:
+            counts = {own: np.sum(words.codes == words.texts.index(own)) for own in (text, other)}
+            rare, usual = sorted(counts, key=lambda own: counts[own])
+            raise InputError(
+                f"{table.place(words.first_row(rare))}: the {table.names[k]} {quoted(rare)} looks "
+                f"like {quoted(usual)}. Spell them alike or, if they do differ, name the column "
+                "in --category-columns."
+            )
+    return words
+
+
 def read_observation(table: Table, k: int) -> Words | Floats:
     """Categories if the column holds text or a few whole numbers, and otherwise numbers."""
     name = table.names[k]
@@ -140,7 +157,8 @@ def read_observation(table: Table, k: int) -> Words | Floats:
         words = table.words(k)
         numbers = table.as_numbers(k, words)
         texts = set(np.array(words.texts, object)[np.isnan(numbers)])
-        mostly_numbers = len(numbers) - len(texts) > max(FEW_VALUES, len(texts))
+        count, fractions = len(numbers) - len(texts), (numbers % 1 > 0).any()
+        mostly_numbers = count > len(texts) and (fractions or count > FEW_VALUES)
         if texts and not (mostly_numbers and texts != {START}):
             if len(texts) > max(most, np.count_nonzero(words.codes != ABSENT) / 2):
                 raise InputError(
@@ -148,7 +166,7 @@ def read_observation(table: Table, k: int) -> Words | Floats:
                     "is not a number. Leave it out by listing the --observation-columns, give it "
                     "a role, as with --step-column, or name it in --category-columns."
                 )
-            return _relabelled(words, numbers)
+            return check_spelling(table, k, _relabelled(words, numbers))
     numbers = read_numbers(table, k)
     known = numbers[~np.isnan(numbers)]
     if (known == known.round()).all() and all(

@@ -64,7 +64,13 @@ def read_log(
             table = Table(connection, source, action_column or "action", decimal)
             roles = Roles.of(table, named, observation_columns)
             seen = _observations(table, roles, category_columns, number_columns)
-            log = _assemble(Path(name).name, table, roles, seen)
+            place = roles.places["action"]
+            actions = columns.read_categories(table, place)
+            if place not in columns.find_all(table, category_columns):
+                columns.check_spelling(table, place, actions)
+            if observation_columns is None:
+                seen = {k: column for k, column in seen.items() if _present(column).any()}
+            log = _assemble(Path(name).name, table, roles, seen, actions)
         if paid_range is not None:
             log.reward_range = _checked_range(log, *paid_range)
     except InputError as error:
@@ -80,30 +86,31 @@ def read_log(
 def _observations(
     table: Table, roles: Roles, category_names: Names, number_names: Names
 ) -> dict[int, Words | Floats]:
-    """Each observation column, unless it is empty."""
     readers: dict[int, Any] = dict.fromkeys(roles.observations, columns.read_observation)
     chosen = ((category_names, columns.read_categories), (number_names, columns.read_numbers))
     for names, reader in chosen:
         for k in columns.find_all(table, names):
+            if k == roles.places["action"] and reader is columns.read_categories:
+                continue
             if readers.get(k) is not columns.read_observation:
                 raise InputError(
                     "--category-columns and --number-columns take observation columns, once "
                     f"each, and so not {quoted(table.names[k])}"
                 )
             readers[k] = reader
-    seen = {k: reader(table, k) for k, reader in readers.items()}
-    return {k: column for k, column in seen.items() if _present(column).any()}
+    return {k: reader(table, k) for k, reader in readers.items()}
 
 
 def _present(column: Words | Floats) -> Any:
     return column.codes != ABSENT if isinstance(column, Words) else ~np.isnan(column)
 
 
-def _assemble(name: str, table: Table, roles: Roles, seen: dict[int, Words | Floats]) -> LogSource:
+def _assemble(
+    name: str, table: Table, roles: Roles, seen: dict[int, Words | Floats], actions: Words
+) -> LogSource:
     places = roles.places
     payment = "cost" if "cost" in places else "reward"
     paid = columns.read_numbers(table, places[payment])
-    actions = columns.read_categories(table, places["action"])
     if len(actions.texts) > MAX_ACTIONS:
         raise TooLargeError(
             f"it has {len(actions.texts):,} different actions, and the limit is {MAX_ACTIONS}. "

@@ -21,7 +21,13 @@ import numpy as np
 from shortmem.compiled import Floats, Ints
 from shortmem.errors import InputError, TooLargeError
 from shortmem.formats.files import quoted
-from shortmem.formats.logs.cells import MISSING, ambiguous_number, to_numbers, unguarded
+from shortmem.formats.logs.cells import (
+    MISSING,
+    ambiguous_number,
+    evident_decimal,
+    to_numbers,
+    unguarded,
+)
 
 MAX_ROWS = 500_000_000
 MAX_COLUMNS = 2000
@@ -171,7 +177,8 @@ class Table:
             )
         self._connection.execute(
             f"CREATE OR REPLACE TYPE words AS ENUM (SELECT word FROM (SELECT DISTINCT c{k}::VARCHAR"
-            f" AS word FROM cells WHERE c{k} IS NOT NULL) ORDER BY try_cast(word AS DOUBLE), word)"
+            f" AS word FROM cells WHERE c{k} IS NOT NULL)"
+            " ORDER BY try_cast(word AS DOUBLE), trim(word))"
         )
         codes = self._fetch(f"coalesce(enum_code(c{k}::VARCHAR::words)::INTEGER, {ABSENT})")
         spelled = self._connection.sql("SELECT enum_range(NULL::words)").fetchall()[0][0]
@@ -190,14 +197,14 @@ class Table:
 
     def as_numbers(self, k: int, words: Words) -> Floats:
         """The number that each of a column's texts spells, or NaN."""
-        numbers = to_numbers(words.texts, self._decimal)
-        doubtful = None if self._decimal else ambiguous_number(words.texts, self._separator)
+        decimal = self._decimal or evident_decimal(words.texts)
+        doubtful = None if decimal else ambiguous_number(words.texts, self._separator)
         if doubtful is not None:
             raise InputError(
                 f"{self.place(words.first_row(doubtful))}: the {self.names[k]} {quoted(doubtful)} "
                 "may have its thousands grouped. Name the decimal mark: --decimal . or --decimal ,"
             )
-        return numbers
+        return to_numbers(words.texts, decimal)
 
 
 def _literally(path: Path) -> str:

@@ -130,7 +130,8 @@ def _outcomes(steps: Steps, rows: Ints) -> Ints:
     table = np.empty((len(rows), 2 + steps.symbols.shape[1]), np.int32)
     table[:, 0], table[:, 1] = steps.actions[rows], np.searchsorted(edges, rewards)
     table[:, 2:] = steps.symbols[rows + 1]
-    table[steps.kinds[rows] == TERMINATED, 2:] = -1
+    ends = steps.kinds[rows] == TERMINATED
+    table[ends, 0], table[ends, 2:] = ~table[ends, 0], 0
     return number_rows(table)
 
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from shortmem.analysis import Value
+from shortmem.compiled import Floats
 from shortmem.features import Features
 from shortmem.features.continuous import Radial
 from shortmem.learning.offline.valuation import Valuation
@@ -53,25 +54,32 @@ def predict_logged(
             batch = replace(batch, rewards=batch.rewards - offset * (1 - log.discount))
             batches.append((group, batch, basis.encode(batch, batch.anchors)))
 
-    def fit(predictor: Predictor, left_out: int = -1, passes: int = 1) -> tuple[float, Any]:
-        for group, batch, features in batches * passes:
-            if group != left_out:
-                predictor.update(batch, features)
-        theta, kept = predictor.theta() + offset, np.arange(count) != left_out
-        return float(theta @ sums[kept].sum(axis=0) / max(sizes[kept].sum(), 1)), theta
+    def mean_of(theta: Floats, left_out: int = -1) -> float:
+        kept = np.arange(count) != left_out
+        return float(theta @ sums[kept].sum(axis=0) / max(sizes[kept].sum(), 1))
 
-    def least_squares() -> LeastSquares:
-        return LeastSquares(basis, log, trace=options.get("trace", 0.0))
+    parts = [LeastSquares(basis, log, trace=options.get("trace", 0.0)) for _ in range(count)]
+    for group, batch, features in batches:
+        parts[group].update(batch, features)
 
-    mean, theta = limit, _ = fit(least_squares())
-    radius = np.inf
+    def solution(left_out: int = -1) -> Floats:
+        whole = LeastSquares(basis, log)
+        for group in set(range(count)) - {left_out}:
+            whole.add(parts[group])
+        return whole.theta() + offset
+
+    theta, radius = solution(), np.inf
+    limit = mean_of(theta)
     if count > 1:
-        without = np.array([fit(least_squares(), group)[0] for group in range(count)])
-        pseudo = Value.of_sample((count - 1) * without)
-        radius = pseudo.high - pseudo.mean
+        without = np.array([mean_of(solution(group), group) for group in range(count)])
+        pseudovalues = Value.of_sample((count - 1) * without)
+        radius = pseudovalues.high - pseudovalues.mean
     if not isinstance(predictor, LeastSquares):
         numbers = sum(features.spelled_out()[0].size for _, _, features in batches)
-        mean, theta = fit(predictor, passes=min(REPLAYED_NUMBERS // numbers + 1, MOST_PASSES))
+        for _, batch, features in batches * min(REPLAYED_NUMBERS // numbers + 1, MOST_PASSES):
+            predictor.update(batch, features)
+        theta = predictor.theta() + offset
+    mean = mean_of(theta)
     ends = np.clip([min(mean, limit) - radius, max(mean, limit) + radius], goal.least, goal.most)
     low, high = ends.tolist()
     return Prediction(Value(min(max(mean, low), high), low, high, len(units)), theta, basis)

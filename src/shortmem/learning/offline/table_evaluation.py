@@ -114,8 +114,8 @@ def evaluate_in_table(
     expected = values[cells[now[example] * width + choice]]
     surprises = paid[move] + discount * (onward @ values) - expected
     noise = steps.rewards[rows] - paid[moves]
-    step_errors = np.bincount(move, influence * surprises, len(paid))[moves]
-    step_errors += np.bincount(move, influence, len(paid))[moves] * noise
+    pull, error = (np.bincount(move, x, len(paid)) for x in (influence, influence * surprises))
+    step_errors = error[moves] + pull[moves] * noise
 
     # Each cell is granted one more step, as variable as its action is anywhere.
     squares = repeats[move] * surprises**2 + np.bincount(moves, noise**2)[move]

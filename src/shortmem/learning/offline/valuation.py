@@ -18,6 +18,7 @@ from shortmem.learning.offline.table_evaluation import evaluate_in_table
 from shortmem.policies import Controller, Mixture, Policy, WindowPolicy
 from shortmem.sources.log import LogSource
 
+CLEAR = 1.2  # radii of its 95% interval, beyond which a misfit is believed
 NOTEWORTHY = 0.01  # a smaller uncovered share still widens the interval, but earns no remark
 
 
@@ -96,9 +97,9 @@ class Valuation:
             return appraisal
         misfit = self.estimate(None, returns=True) + self.logged * -1
         low, high = self.goal.interval(replace(misfit, uncovered=0.0), rng)
-        if low <= 0 <= high or abs(misfit.mean) < 1e-6 * (self.goal.most - self.goal.least):
-            return appraisal
         value, error = appraisal.value, abs(misfit.mean)
+        if error <= CLEAR * (high - low) / 2 + 1e-6 * (self.goal.most - self.goal.least):
+            return appraisal
         low = min(value.low, max(value.low - error, self.goal.least))
         high = max(value.high, min(value.high + error, self.goal.most))
         remark = (
