@@ -85,7 +85,9 @@ class Portfolio(Learner):
             yield from self.duels.confirm()
             if self.duels.flawless:
                 yield from self._shorten()
-            if self.duels.flawless or budget.spent:
+            # A learner finishes when it knows, from what the source declares, that it is optimal.
+            owner = self.duels.champion.owner
+            if self.duels.flawless or budget.spent or (owner and owner.learner.finished):
                 return
             if not resurveyed and budget.steps >= SECOND_SURVEY_AFTER and budget.fraction < 0.5:
                 resurveyed = True

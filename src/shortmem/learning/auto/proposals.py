@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,13 +17,16 @@ from shortmem.learning.auto.race import Candidate
 from shortmem.learning.auto.survey import linear_reach, opening_reach, reward_cues
 from shortmem.learning.base import DEFAULT_WINDOW, Learner, Task, reward_levels
 from shortmem.learning.fitted_q import FittedQ
+from shortmem.learning.golf.method import LEARNED, golf
 from shortmem.learning.sarsa import Sarsa, Watkins
 from shortmem.learning.search import Search
 from shortmem.sources.environment import EnvironmentSource
-from shortmem.steps import IDLE, Steps
+from shortmem.steps import IDLE, TRUNCATED, Steps
 
 LONGEST_CUE = 64  # the windows that a survey looks through
 LONGEST_FILTER = 32
+SHORTEST_FILTER = 4  # tried even if the survey finds no use for the past, since it is only linear
+LONGEST_PUZZLE = 1000  # steps in an episode that golf is tried on
 MOST_SEARCHED = 1000  # weights
 MOST_LAGGED = 64  # columns times lags
 LEARNERS: dict[str, Callable[..., Learner]] = {
@@ -66,12 +70,15 @@ class Proposals:
             source.interface, self.history, source.horizon, levels, lambda: sample, self.task.rng
         )
         if self.features is not None:
-            proposed = self._with_features(layout)
-        else:
-            proposed = (
-                self._continuous(layout) if source.interface.readings else self._discrete(layout)
-            )
-        return list({str(candidate.label): candidate for candidate in proposed}.values())
+            return list(self._with_features(layout))
+        proposed = [*(self._continuous if source.interface.readings else self._discrete)(layout)]
+        explorers = [] if self.remember_rewards else list(self._explorers(sample))
+        proposed = (
+            proposed + explorers
+            if sample.rewards[sample.kinds != IDLE].any()
+            else explorers + proposed
+        )
+        return list({str(proposal.label): proposal for proposal in proposed}.values())
 
     def _with_features(self, layout: Layout) -> Iterator[Proposal]:
         window = named_window(self.features) if self.window is None else self.window
@@ -91,7 +98,7 @@ class Proposals:
 
     def _continuous(self, layout: Layout) -> Iterator[Proposal]:
         short, long = linear_reach(layout)
-        filtered = min(3 * long, LONGEST_FILTER)
+        filtered = min(max(3 * long, SHORTEST_FILTER), LONGEST_FILTER)
         n_actions = layout.interface.n_actions
         dimensions = min(MOST_SEARCHED // n_actions, 32)
         count = min(int((2e7 / n_actions) ** 0.5), 300)
@@ -104,19 +111,34 @@ class Proposals:
         yield from search("whitened", short)
         sooner = 0.97 if self._may_choose_discount and not layout.horizon else None
         yield self._candidate("fitted-q", layout, f"fourier:count={count}", short, sooner)
-        if long or self.window:
-            yield from search("predictive", filtered)
-        features = f"fourier:count={count},width=3"
-        if long > short:
-            yield self._candidate(
-                "fitted-q", layout, f"{features},inputs=predictive,dimensions=8", filtered
-            )
-        else:
-            yield self._candidate("fitted-q", layout, features, short)
-        if short and self.window is None:
-            yield from search("whitened", 0)
+        yield from search("predictive", filtered)
+        broad = f"fourier:count={count},width=3"
+        yield self._candidate(
+            "fitted-q", layout, f"{broad},inputs=predictive,dimensions=8", filtered
+        )
+        yield self._candidate("fitted-q", layout, broad, 0)
+        yield from search("whitened", 0)
         if (lagged := self._most_lags(layout)) >= 0:
-            yield self._candidate("actor-critic", layout, "lags", min(max(long, 1), lagged, 8))
+            window = min(max(long, SHORTEST_FILTER), lagged, 8)
+            yield self._candidate("actor-critic", layout, "lags", window)
+
+    def _explorers(self, sample: Steps) -> Iterator[Proposal]:
+        """Golf, if episodes have a known length and reward is rare: only a search will find it."""
+        source, ends = self.task.source, sample.ages[sample.kinds >= TRUNCATED] + 1
+        fixed = int(ends[0]) if len(ends) > 1 and not np.ptp(ends) and not source.endless else None
+        horizon = source.horizon or fixed
+        rewards = sample.rewards[sample.kinds != IDLE]
+        unusual = np.count_nonzero(rewards != np.median(rewards))
+        if not horizon or horizon > LONGEST_PUZZLE or unusual > len(ends) + 1:
+            return
+
+        def make(window: int, task: Task) -> Learner:
+            own = task.source if task.source.horizon else task.source.with_objective(None, horizon)
+            return golf(replace(task, source=own), window=window, features=LEARNED)
+
+        for window in (1, 2) if self.window is None else (self.window,):
+            label = {"method": "golf", "features": LEARNED, "window": window}
+            yield Proposal(label, partial(make, window), role=("golf", window))
 
     def _discrete(self, layout: Layout) -> Iterator[Proposal]:
         cues, lagged = reward_cues(layout), self._most_lags(layout)
