@@ -56,7 +56,7 @@ def model_of_order(order, rng):
 
 
 def stationary_value(model, logging, target):
-    """The target's mean value over the states that the logging visits. Both are (symbols, actions)."""
+    """The mean value of one (symbols, actions) table over the states that another visits."""
     moves = model.transitions.toarray().reshape(ACTIONS, model.n_states, -1)
     logging, target = (table[np.arange(model.n_states) % SYMBOLS].T for table in (logging, target))
     visits = np.linalg.matrix_power(np.einsum("as,ast->st", logging, moves), 4096)[0]
