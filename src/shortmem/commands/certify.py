@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from shortmem.analysis import Value, value_of
-from shortmem.analysis.finite_window import window_certificate
-from shortmem.commands.inputs import open_model, open_policy
+from shortmem.analysis.finite_window import Binning, binned, window_certificate
+from shortmem.commands.inputs import open_model, open_policy, opened
 from shortmem.commands.plan import check_limits, in_units, signed, verdict
 from shortmem.commands.result import Result
 from shortmem.commands.running import Progress
@@ -17,6 +17,7 @@ from shortmem.models import POMDP
 from shortmem.planning import Planner, controller_value, optimal_bracket, showing_rewards
 from shortmem.policies import Controller, Policy
 from shortmem.sources import ModelSource, new_generator
+from shortmem.sources.continuous import GaussianSource
 from shortmem.storage import FilePath
 
 SECONDS = 5.0
@@ -57,28 +58,42 @@ def certify(
     """
     seconds = SECONDS if seconds is None else seconds
     check_limits(seconds)
-    rng, known = new_generator(seed), open_model(model, discount, horizon)
-    known.require_finite_value()
-    chosen = open_policy(policy, known)
+    rng, (problem, chosen) = new_generator(seed), _problem(model, policy, discount, horizon)
+    if isinstance(problem, Binning):
+        # The best policy may read more than these bins. So finer ones are searched, and the
+        # bracket is widened by what those still hide.
+        known, seen, hidden = problem.model, problem.refined.model, problem.refined.gain()
+    else:
+        known, hidden = problem, 0.0
+        seen = showing_rewards(known) if chosen.reads_rewards else known
     value = _value(known, chosen, rng)
-    seen = showing_rewards(known) if chosen.reads_rewards else known
     seconds /= 2 if warm_up else 1
-    bracket = Planner(seen, seconds, rng=rng, progress=in_units(progress, known)).bracket()
-    judged = verdict(known, value, bracket)
+    low, high = Planner(seen, seconds, rng=rng, progress=in_units(progress, known)).bracket()
 
     def bracket_of(started: POMDP) -> tuple[float, float]:
-        if started is known:
-            return judged["optimal"]
-        return signed(optimal_bracket(started, seconds, rng=rng), started)
+        bracket = (low, high) if started is seen else optimal_bracket(started, seconds, rng=rng)
+        return signed(bracket, started)
 
     return Certified(
         source=known.name,
-        **judged,
+        **verdict(known, value, (low, high + hidden)),
         nodes=chosen.nodes if isinstance(chosen, Controller) else None,
         window=None if isinstance(chosen, Controller) else chosen.window,
         episodes=value.episodes or None,
-        details=window_certificate(known, chosen, warm_up=warm_up, bracket=bracket_of),
+        details=window_certificate(problem, chosen, warm_up=warm_up, bracket=bracket_of),
     )
+
+
+def _problem(
+    model: Any, policy: Policy | FilePath, discount: float | None, horizon: int | None
+) -> tuple[POMDP | Binning, Policy]:
+    """The model or, if it shows a continuous reading, the policy's bins of it."""
+    with opened(model, discount, horizon) as source:
+        if isinstance(source, GaussianSource):
+            return binned(source.model, open_policy(policy, source))
+        known = open_model(source)
+        known.require_finite_value()
+        return known, open_policy(policy, known)
 
 
 def _value(model: POMDP, policy: Policy, rng: np.random.Generator) -> Value:

@@ -19,6 +19,7 @@ from shortmem.features.basis import MAX_WINDOW
 from shortmem.models import POMDP
 from shortmem.planning import Plan, Planner
 from shortmem.policies import Controller, Policy
+from shortmem.policies.base import check_policy_path
 from shortmem.sources import ModelSource, new_generator
 
 SECONDS = 10.0
@@ -68,7 +69,7 @@ def plan(
     specs.check_flags(f"--method {method.lower()}", run, options)
     check_limits(**options)
     if out is not None:
-        storage.check_writable(out)
+        check_policy_path(out)
     rng, known, stop = new_generator(seed), open_model(model, discount, horizon), Event()
     known.require_finite_value()
 
@@ -164,6 +165,7 @@ def signed(bracket: tuple[float, float], model: POMDP) -> tuple[float, float]:
 
 def verdict(model: POMDP, value: Value, optimal: tuple[float, float]) -> dict[str, Any]:
     """The keys `value`, `interval`, `optimal` and `gap`, from a value and a bracket in rewards."""
+    # An exact value is reached by a real policy, and can pass either end by rounding.
     low, high = (max(end, value.low) if value.exact else end for end in optimal)
     own = value.signed(model.sign)
     return {

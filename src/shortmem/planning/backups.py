@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shortmem.compiled import Floats, Ints, inline, kernel
+from shortmem.planning.deadline import Deadline, batches
 from shortmem.planning.graphs import UNUSED
 from shortmem.planning.library import COUNT, FULL, Library, add, best, highest
 from shortmem.planning.space import (
@@ -36,7 +37,7 @@ class Backups(NamedTuple):
     @classmethod
     def blank(cls, space: Space, count: int) -> Backups:
         links = np.empty((count, space.width), np.int64)
-        return cls(np.full(count, ANY), links, np.empty(count), np.empty(count, np.int64))
+        return cls(np.full(count, ANY), links, np.full(count, -np.inf), np.empty(count, np.int64))
 
 
 class Lookahead(NamedTuple):
@@ -46,30 +47,33 @@ class Lookahead(NamedTuple):
     bound: Floats  # (states, actions): upper bounds, which rule actions out
     defaults: Ints  # (branches, 2): a link for a branch of no mass, and the shelf's count then
     trial: Ints  # scratch: links
-    hopes: Floats  # scratch: by action
 
     @classmethod
     def of(cls, space: Space, library: Library, bound: Floats) -> Lookahead:
         defaults = np.zeros((len(space.branch_symbols), 2), np.int64)
-        return cls(
-            library, bound, defaults, np.zeros(space.width, np.int64), np.zeros(bound.shape[1])
-        )
+        return cls(library, bound, defaults, np.zeros(space.width, np.int64))
 
-    def back_up(self, space: Space, beliefs: Stack, actions: Ints | None = None) -> Backups:
-        """Back up at each belief, under its own one of `actions` if they are given."""
+    def back_up(
+        self, space: Space, beliefs: Stack, deadline: Deadline | None, actions: Ints | None = None
+    ) -> Backups:
+        """Back up at each belief, under its own one of `actions` if they are given.
+
+        Beliefs for which there is no time get the value −∞.
+        """
         found = Backups.blank(space, len(beliefs.blocks))
         if actions is not None:
             found.actions[:] = actions
-        back_up(space.tables, self, beliefs, 0, len(beliefs.blocks), np.inf, found, space.scratch)
+        for part in batches(len(beliefs.blocks), deadline):
+            back_up(
+                space.tables, self, beliefs, part.start, part.stop, np.inf, found, space.scratch
+            )
         return found
 
 
 @inline
-def hope(
-    tables: Tables, bound: Floats, block: int, scratch: Scratch, count: int, hopes: Floats
-) -> float:
+def hope(tables: Tables, bound: Floats, block: int, scratch: Scratch, count: int) -> float:
     """The informed bound of each action at the sparse belief in `scratch`, and the highest."""
-    states = tables.cell_states[tables.cell_offsets[block] :]
+    states, hopes = tables.cell_states[tables.cell_offsets[block] :], scratch.hopes
     for action in range(len(hopes)):
         hopes[action] = 0.0
     for entry in range(count):
@@ -85,7 +89,7 @@ def _default_link(tables: Tables, lookahead: Lookahead, branch: int, scratch: Sc
     block, known = tables.branch_blocks[branch], lookahead.defaults[branch]
     shelved = lookahead.library.shelves[block, COUNT]
     if shelved > 1.2 * known[1]:
-        count, mass = 0, 0.0
+        count, mass = np.int64(0), 0.0
         for entry in range(tables.entry_offsets[branch], tables.entry_offsets[branch + 1]):
             scratch.cells[count] = tables.entry_cells[entry]
             scratch.weights[count] = tables.entry_chances[entry]
@@ -111,7 +115,7 @@ def back_up(
     """Back up at beliefs `stop` − 1 down to `start`. Gains above `margin` join the library."""
     library, hopes, trial, nobody = (
         lookahead.library,
-        lookahead.hopes,
+        scratch.hopes,
         lookahead.trial,
         np.int64(-1),
     )
@@ -123,7 +127,7 @@ def back_up(
             holder, held = best(library, block, scratch, count, mass, nobody)
         chosen, value = found.actions[index], -np.inf
         if chosen == ANY:
-            hope(tables, lookahead.bound, block, scratch, count, hopes)
+            hope(tables, lookahead.bound, block, scratch, count)
         else:
             for action in range(len(hopes)):
                 hopes[action] = np.inf if action == chosen else -np.inf

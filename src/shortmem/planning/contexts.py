@@ -65,7 +65,7 @@ class Contexts:
         return table
 
     def graph(self) -> tuple[Graph, Ints]:
-        """A node for each pair of a context and a block that any policy can reach, and its context."""
+        """A node for each context and block that some policy reaches together, and its context."""
         actions = np.broadcast_to(
             np.arange(self.model.n_actions), (len(self), self.model.n_actions)
         )

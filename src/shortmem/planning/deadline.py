@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from shortmem.compiled import clock
+
+SLICE = 0.002
+FIRST_BATCH = 64
 
 
 @dataclass(frozen=True)
@@ -37,3 +40,25 @@ class Deadline:
     def extended(self, seconds: float) -> Deadline:
         """A little more time, even after a stop, for work without which there is no answer."""
         return Deadline.after(self.left + seconds)
+
+
+class Pace:
+    """How many jobs to give a kernel at once, so that it returns in about SLICE seconds."""
+
+    def __init__(self, guess: float) -> None:
+        self.batch = max(int(guess), 1)
+
+    def record(self, jobs: int, began: float) -> None:
+        fitting = jobs * SLICE / (clock() - began + 1e-6)
+        if jobs >= self.batch or fitting < jobs:
+            self.batch = int(min(max(fitting, 1), 4 * self.batch))
+
+
+def batches(count: int, deadline: Deadline | None) -> Iterator[slice]:
+    """Cut `count` jobs into slices, which stop when the deadline passes."""
+    pace, start = Pace(FIRST_BATCH if deadline else count), 0
+    while start < count and not (start and deadline and deadline.passed):
+        began, stop = clock(), min(start + pace.batch, count)
+        yield slice(start, stop)
+        pace.record(stop - start, began)
+        start = stop

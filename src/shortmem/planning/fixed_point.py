@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from shortmem.compiled import Floats, clock
+from shortmem.compiled import Floats
 from shortmem.planning.deadline import Deadline
 
 Sweep = Callable[[Floats], tuple[float, float]]  # works in place; the greatest rise and fall
@@ -17,7 +17,7 @@ Sweep = Callable[[Floats], tuple[float, float]]  # works in place; the greatest 
 HISTORY = 12
 HISTORY_ENTRIES = 24_000_000
 PATIENCE = 40  # sweeps without progress before the history is dropped
-ROUNDING = 4 * np.finfo(float).eps
+ROUNDING = 2.0**-50  # four units in the last place
 REPEATED_ENTRIES = 30_000  # sweeps smaller than this are repeated, to spread Python's overhead
 
 
@@ -26,11 +26,16 @@ def repeats_for(entries: float) -> int:
 
 
 def settle(
-    sweep: Sweep, values: Floats, tolerance: float, deadline: Deadline
+    sweep: Sweep,
+    values: Floats,
+    tolerance: float,
+    deadline: Deadline,
+    hopeless: Callable[[float], bool] = lambda rise: False,
 ) -> tuple[float, float]:
     """Sweep `values` until they move by at most `tolerance`, stall, or run out of time.
 
     They are left as the best sweep left them. Returns that sweep's greatest rise and fall.
+    `hopeless` is told that rise as it improves, and can end the work.
     """
     best = sweep(values)
     while max(best) > tolerance and not deadline.passed:
@@ -45,7 +50,7 @@ def settle(
     products, guess = np.zeros((depth, depth)), values.copy()
     tolerance = max(tolerance, ROUNDING * np.abs(values).max())
     known = idle = stalls = 0
-    while max(best) > tolerance and not deadline.passed and stalls < 8:
+    while max(best) > tolerance and not deadline.passed and stalls < 8 and not hopeless(best[0]):
         slot, count = known % depth, min(known + 1, depth)
         results[slot] = guess
         moved = sweep(results[slot])

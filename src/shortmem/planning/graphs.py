@@ -14,13 +14,26 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import breadth_first_order
 
+from shortmem.arrays import expand
 from shortmem.compiled import Floats, Ints, kernel
 from shortmem.planning.deadline import Deadline
 from shortmem.planning.fixed_point import ROUNDING, repeats_for, settle
-from shortmem.planning.space import Scratch, Space, Stack, Tables, branches_of, pull, push, row_of
+from shortmem.planning.space import (
+    Scratch,
+    Space,
+    Stack,
+    Tables,
+    add_shown,
+    branches_of,
+    pull,
+    push,
+    row_of,
+    successor,
+)
 
 UNUSED = -1
-STRAY_FLOW = 1e-3  # occupancies are settled once a sweep moves less than this in all
+HOPE = 0.1  # the share of its proven margin of error by which a value might really rise
+STRAY_FLOW = 3e-3  # occupancies are settled once a sweep moves less than this in all
 
 
 class Graph(NamedTuple):
@@ -72,37 +85,66 @@ class Graph(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Valued:
-    """A graph with its value vectors, each within `error` of the truth."""
+    """A graph with its value vectors, within `error` of the truth and at most `excess` above it."""
 
     space: Space
     graph: Graph
     vectors: Stack
     error: float
+    excess: float
 
     @classmethod
     def of(
-        cls, space: Space, graph: Graph, guess: Stack | None, error: float, deadline: Deadline
+        cls,
+        space: Space,
+        graph: Graph,
+        guess: Stack | None,
+        error: float,
+        deadline: Deadline,
+        rival: float = -np.inf,
     ) -> Valued:
-        """Solve for the vectors, to within `error` if there is time. `guess` is overwritten."""
+        """Solve for the vectors, to within `error` if there is time. `guess` is overwritten.
+
+        The work is given up once the value looks sure to fall short of `rival`.
+        """
         vectors = space.zeros(graph.blocks) if guess is None else guess
-        repeats, lookahead = _repeats(space, graph), space.task.lookahead
+        repeats, lookahead, total = (
+            _repeats(space, graph),
+            space.task.lookahead,
+            np.zeros(space.sizes.max()),
+        )
+        firsts = expand(vectors.offsets, graph.starts)[1]
 
         def sweep(data: Floats) -> tuple[float, float]:
             stack = Stack(vectors.blocks, vectors.offsets, data)
             return _sweep_values(space.tables, graph, stack, space.scratch, total, repeats)
 
-        total = np.zeros(space.sizes.max())
-        moved = settle(sweep, vectors.data, error / lookahead, deadline)
+        def hopeless(rise: float) -> bool:
+            return space.roots.data @ vectors.data[firsts] + HOPE * rise * lookahead < rival
+
+        rise, fall = settle(sweep, vectors.data, error / lookahead, deadline, hopeless)
         rounding = ROUNDING * float(np.abs(vectors.data).max())
-        return cls(space, graph, vectors, (max(moved) + rounding) * lookahead)
+        return cls(
+            space,
+            graph,
+            vectors,
+            (max(rise, fall) + rounding) * lookahead,
+            (fall + rounding) * lookahead,
+        )
 
     @classmethod
     def trimmed(
-        cls, space: Space, graph: Graph, guess: Stack, error: float, deadline: Deadline
+        cls,
+        space: Space,
+        graph: Graph,
+        guess: Stack,
+        error: float,
+        deadline: Deadline,
+        rival: float = -np.inf,
     ) -> Valued:
         """As `of`, for the nodes that can be reached. `guess` is left alone."""
         nodes = graph.reachable()
-        return cls.of(space, graph.take(nodes), guess.take(nodes), error, deadline)
+        return cls.of(space, graph.take(nodes), guess.take(nodes), error, deadline, rival)
 
     @cached_property
     def value(self) -> float:
@@ -111,7 +153,17 @@ class Valued:
     @property
     def proven(self) -> float:
         """A value that the controller is certain to reach."""
-        return self.value - self.error
+        return self.value - self.excess
+
+    def refined(self, error: float, deadline: Deadline) -> Valued:
+        if self.error <= error:
+            return self
+        guess = self.vectors._replace(data=self.vectors.data.copy())
+        return min(
+            self,
+            Valued.of(self.space, self.graph, guess, error, deadline),
+            key=lambda own: own.error,
+        )
 
     def occupancy(self, deadline: Deadline) -> tuple[Stack, Floats]:
         return occupancy(self.space, self.graph, deadline)
@@ -122,7 +174,7 @@ def occupancy(space: Space, graph: Graph, deadline: Deadline) -> tuple[Stack, Fl
     visits, flows = space.zeros(graph.blocks), np.zeros(graph.links.shape)
     repeats, returning = _repeats(space, graph), np.zeros(len(visits.data))
 
-    def sweep(data: Floats) -> tuple[float, float]:
+    def sweep(data: Floats, flows: Floats = flows[:0]) -> tuple[float, float]:
         before, waiting = data.copy(), visits._replace(data=data)
         _sweep_occupancy(
             space.tables, graph, space.roots, waiting, visits, flows, space.scratch, repeats
@@ -130,13 +182,13 @@ def occupancy(space: Space, graph: Graph, deadline: Deadline) -> tuple[Stack, Fl
         return float(np.abs(data - before).sum()), 0.0
 
     settle(sweep, returning, STRAY_FLOW, deadline)
-    sweep(np.maximum(returning, 0, out=returning))
+    sweep(np.maximum(returning, 0, out=returning), flows)
     return visits, flows
 
 
 def _repeats(space: Space, graph: Graph) -> int:
     tables = space.tables
-    entries = len(tables.move_states) + len(tables.entry_states)
+    entries = len(tables.move_cells) + len(tables.entry_cells) / 2
     return repeats_for(graph.actions.size * (20 + entries / (len(tables.branch_offsets) - 1)))
 
 
@@ -208,18 +260,14 @@ def _sweep_occupancy(
                 action, share = graph.actions[node, choice], graph.chances[node, choice]
                 if share == 0:
                     continue
-                push(tables, block, action, belief, scratch.arrived)
+                onward = scratch.vector[: len(belief)]
+                for cell in range(len(belief)):
+                    onward[cell] = share * tables.discount * belief[cell]
+                push(tables, block, action, onward, scratch.arrived)
                 first, count = branches_of(tables, block, action)
                 for rank in range(count):
-                    inflow, flow = row_of(waiting, graph.links[node, choice, rank]), 0.0
-                    branch = first + rank
-                    for entry in range(
-                        tables.entry_offsets[branch], tables.entry_offsets[branch + 1]
-                    ):
-                        mass = (
-                            scratch.arrived[tables.entry_states[entry]]
-                            * tables.entry_chances[entry]
-                        )
-                        inflow[tables.entry_cells[entry]] += share * tables.discount * mass
-                        flow += share * tables.discount * mass
-                    flows[node, choice, rank] = flow
+                    inflow, branch = row_of(waiting, graph.links[node, choice, rank]), first + rank
+                    arrived = scratch.arrived[tables.cell_offsets[tables.branch_blocks[branch]] :]
+                    add_shown(tables, branch, len(inflow), arrived, inflow)
+                    if len(flows):
+                        flows[node, choice, rank] = successor(tables, branch, scratch)[1]

@@ -8,7 +8,7 @@ most max_a Σ_s b(s) Q(s, a).
 import numpy as np
 
 from shortmem.arrays import owners_of
-from shortmem.compiled import Floats, Ints, clock, kernel
+from shortmem.compiled import Floats, Ints, kernel
 from shortmem.planning.deadline import Deadline
 from shortmem.planning.fixed_point import descend, repeats_for
 from shortmem.planning.space import Space, Tables
@@ -67,10 +67,11 @@ def _sweep_states(tables: Tables, order: Ints, values: Floats, repeats: int) -> 
             for action in range(len(tables.rewards)):
                 row, leaving, staying = action * len(values) + state, 0.0, 0.0
                 for move in range(tables.move_offsets[row], tables.move_offsets[row + 1]):
-                    if tables.move_states[move] == state:
+                    target = tables.cell_states[tables.move_cells[move]]
+                    if target == state:
                         staying += tables.move_chances[move]
                     else:
-                        leaving += tables.move_chances[move] * values[tables.move_states[move]]
+                        leaving += tables.move_chances[move] * values[target]
                 worth = tables.rewards[action, state] + tables.discount * leaving
                 best = max(best, worth / (1 - tables.discount * staying))
             rise, fall = max(rise, best - values[state]), max(fall, values[state] - best)
@@ -99,7 +100,7 @@ def _sweep_informed(
             for action in range(n_actions):
                 row, count, total = action * n_states + state, 0, 0.0
                 for move in range(tables.move_offsets[row], tables.move_offsets[row + 1]):
-                    target = tables.move_states[move]
+                    target = tables.cell_states[tables.move_cells[move]]
                     arrival = action * n_states + target
                     for signal in range(signal_offsets[arrival], signal_offsets[arrival + 1]):
                         symbol = signal_symbols[signal]

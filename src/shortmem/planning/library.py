@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from shortmem.compiled import Bools, Floats, Ints, inline, kernel
-from shortmem.planning.space import Scratch, Space, Stack, dot, load, row_of, view
+from shortmem.planning.deadline import Deadline, batches
+from shortmem.planning.space import Scratch, Space, Stack, dot, helper, load, row_of, view
 
 MOST_VECTORS = 2**22  # float32 counts exactly up to 2**24
 FIRST_COLUMNS = 8
@@ -38,8 +39,10 @@ class Library(NamedTuple):
         cells = len(space.tables.cell_states)
         # Shelves move when they double, and each has its row of numbers.
         pool = 4 * (entries + count) + FIRST_COLUMNS * (cells + len(space.sizes))
+        offsets = np.empty(count + 1, np.int64)
+        offsets[0] = 0
         return cls(
-            Stack(np.zeros(count, np.int64), np.zeros(count + 1, np.int64), np.empty(entries)),
+            Stack(np.empty(count, np.int64), offsets, np.empty(entries)),
             np.zeros(cells) if baseline is None else baseline,
             space.tables.cell_offsets,
             np.zeros((len(space.sizes), 3), np.int64),
@@ -72,17 +75,28 @@ class Library(NamedTuple):
         return Stack(blocks[: self.size], offsets[: self.size + 1], data[: offsets[self.size]])
 
     def best_at(
-        self, beliefs: Stack, scratch: Scratch, others: bool = False
+        self,
+        beliefs: Stack,
+        scratch: Scratch,
+        others: bool = False,
+        deadline: Deadline | None = None,
     ) -> tuple[Ints, Floats]:
-        """The best vector at each belief, and its value. With `others`, belief i skips vector i."""
-        found, values = np.empty(len(beliefs.blocks), np.int64), np.empty(len(beliefs.blocks))
-        _best_at(self, beliefs, scratch, others, found, values)
+        """The best vector at each belief, and its value. With `others`, belief i skips vector i.
+
+        Beliefs for which there is no time get vector 0 and −∞.
+        """
+        count = len(beliefs.blocks)
+        found, values = np.zeros(count, np.int64), np.full(count, -np.inf)
+        skipped = np.arange(count) if others else np.full(count, -1)
+        for part in batches(count, deadline):
+            _best_at(self, beliefs.part(part), scratch, skipped[part], found[part], values[part])
         return found, values
 
-    def covers(self, numbers: Ints) -> tuple[Ints, Floats]:
-        """For each of those vectors, the shelved one whose least lead over it is greatest, and that lead."""
-        found, leads = np.empty(len(numbers), np.int64), np.empty(len(numbers))
-        _covers(self, numbers, found, leads)
+    def covers(self, numbers: Ints, deadline: Deadline) -> tuple[Ints, Floats]:
+        """For each vector, the shelved one whose least lead over it is greatest, and that lead."""
+        found, leads = numbers.copy(), np.full(len(numbers), -np.inf)
+        for part in batches(len(numbers), deadline):
+            _covers(self, numbers[part], found[part], leads[part])
         return found, leads
 
 
@@ -106,7 +120,7 @@ def numbers_of(library: Library, block: int) -> Floats:
     return shelf_row(library, block, library.cell_offsets[block + 1] - library.cell_offsets[block])
 
 
-@kernel
+@inline
 def add(library: Library, block: int, vector: Floats, shelved: bool) -> int:
     """Returns the vector's number, or FULL."""
     number, stack, pool, size = library.used[0], library.stack, library.pool, len(vector)
@@ -137,12 +151,12 @@ def add(library: Library, block: int, vector: Floats, shelved: bool) -> int:
     return number
 
 
-@kernel
+@helper
 def best(
     library: Library, block: int, scratch: Scratch, count: int, mass: float, skipped: int
 ) -> tuple[int, float]:
     """The best vector but `skipped` at the sparse belief in `scratch`, and its value there."""
-    numbers, rows, kept = numbers_of(library, block), library.rows, 0
+    numbers, rows, kept = numbers_of(library, block), library.rows, np.int64(0)
     for entry in range(count):
         rows[kept] = entry
         kept += scratch.weights[entry] > NEGLIGIBLE * mass
@@ -189,12 +203,12 @@ def _add_all(library: Library, vectors: Stack, shelved: Bools) -> None:
 
 @kernel
 def _best_at(
-    library: Library, beliefs: Stack, scratch: Scratch, others: bool, found: Ints, values: Floats
+    library: Library, beliefs: Stack, scratch: Scratch, skipped: Ints, found: Ints, values: Floats
 ) -> None:
     for index in range(len(found)):
         count, mass = load(row_of(beliefs, index), scratch)
-        block, skipped = beliefs.blocks[index], index if others else -1
-        found[index], values[index] = best(library, block, scratch, count, mass, skipped)
+        block = beliefs.blocks[index]
+        found[index], values[index] = best(library, block, scratch, count, mass, skipped[index])
 
 
 @kernel

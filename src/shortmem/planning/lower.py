@@ -1,224 +1,187 @@
 """The search for a good controller, whose exact value is the lower bound.
 
-Backups along simulated runs grow a library of value vectors, each with its action and the belief
-that it was made for, its witness. `harvest` wires them into a controller: a node's successor is
-the best vector at its witness's successor. The controller is evaluated exactly and its true
-vectors rejoin the library, which makes this policy iteration, as high discounts need.
+Backups along simulated runs grow a library of value vectors. Each has an action, the belief that
+it was made for (its witness), and links to the vectors that it was made from (its lineage).
+
+A harvest makes two controllers of them. The lineage is worth at least what the vectors promise.
+Linking each vector to the best one at its witness's successor is often better and smaller, but can
+close loops that go nowhere. The better one's exact vectors rejoin the library. That makes this
+policy iteration, which high discounts need.
 """
 
 from __future__ import annotations
 
-import os
+from dataclasses import replace
+
 import numpy as np
 
-from shortmem.compiled import Bools, Floats, Ints, clock
-from shortmem.planning.deadline import Deadline
+from shortmem.compiled import Bools, Floats, clock
 from shortmem.planning.backups import Backups, Lookahead, back_up
+from shortmem.planning.deadline import Deadline, Pace
 from shortmem.planning.graphs import UNUSED, Graph, Valued, fixed_actions
 from shortmem.planning.library import Library
 from shortmem.planning.polish import polished
 from shortmem.planning.space import Space, Stack
-from shortmem.planning.walks import GREEDY, HOPEFUL, INFORMED, RANDOM, walk
+from shortmem.planning.walks import simulate
 
-
-def P(n, d):
-    return float(os.environ.get(n, d))
-
-
-SPARE_ENTRIES = 16_000_000  # of the vectors that are added between harvests
-LINEAGE_ENTRIES = 2_000_000
-BATCH_ENTRIES = 4_000_000
-LONGEST_RUN = 400
-SLICE = 0.004  # seconds between looks at the clock
+SPARE_ENTRIES = 12_000_000  # of the vectors that are added between harvests
+SPARE_VECTORS = 100_000
+POLISHED_NODES = 100  # a lineage much larger than the library is not worth polishing
+LINEAGE_ENTRIES = 2_000_000  # of the vectors that are kept only because others link to them
 
 
 class LowerBound:
+    """`best` is the best controller so far, and `fixed` the best that repeats one action."""
+
     def __init__(
         self, space: Space, bound: Floats, rng: np.random.Generator, deadline: Deadline
     ) -> None:
         self.space, self.bound, self.rng = space, bound, rng
-        task, graph = space.task, fixed_actions(space)
-        fixed = Valued.of(space, graph, None, 1e-10 * space.scale, deadline)
-        options = [
-            Valued(space, graph._replace(starts=graph.starts + action), fixed.vectors, fixed.error)
-            for action in range(task.n_actions)
+        graph = fixed_actions(space)
+        each = Valued.of(space, graph, None, space.precision, deadline)
+        graphs = [
+            graph._replace(starts=graph.starts + action) for action in range(space.task.n_actions)
         ]
-        chosen = max(options, key=lambda option: option.value)
-        self.fixed_action = options.index(chosen)
+        values = [replace(each, graph=own).value for own in graphs]
+        self.fixed_action = int(np.argmax(values))
         self.best = self.fixed = Valued.trimmed(
-            space, chosen.graph, fixed.vectors, np.inf, deadline
+            space, graphs[self.fixed_action], each.vectors, np.inf, deadline
         )
-        self.margin = 0.0
-        self.backups = 0
-        self._length = task.horizon or int(min(P("LEN", 3) * task.lookahead + 2, LONGEST_RUN))
-        self._pace = 4  # backups in a slice
-        self._permanent = graph.nodes
-        witnesses = fixed.vectors._replace(data=np.ones(len(fixed.vectors.data)))
-        self._stock(fixed.vectors, witnesses, graph, np.ones(graph.nodes, bool))
+        self.margin = 0.0  # a backup that gains no more than this is dropped
+        self.pace = Pace(1e6 * len(space.sizes) / (space.entries + 200 * graph.nodes))
+        self._permanent = np.arange(graph.nodes)
+        witnesses = each.vectors._replace(data=np.ones(len(each.vectors.data)))
+        self._stock(each.vectors, witnesses, graph, np.ones(graph.nodes, bool))
 
-    def _stock(self, vectors: Stack, witnesses: Stack, graph: Graph, shelved: Bools) -> None:
-        """Start a new library with these vectors."""
-        library = Library.of(self.space, vectors, shelved, SPARE_ENTRIES)
-        self.lookahead = Lookahead.of(self.space, library, self.bound)
-        self._witnesses = [witnesses]
-        self._actions = np.zeros(len(library.stack.blocks), np.int64)
-        self._actions[: graph.nodes] = graph.actions[:, 0]
-        self._links = [graph.links[:, 0]]
-        self._useful = np.zeros(len(self._actions) + 1, bool)  # the last is for UNUSED links
+    def _stock(self, vectors: Stack, witnesses: Stack, lineage: Graph, shelved: Bools) -> None:
+        spare = min(SPARE_ENTRIES, SPARE_VECTORS * int(self.space.sizes.max()))
+        self.library = Library.of(self.space, vectors, shelved, spare)
+        self.lookahead = Lookahead.of(self.space, self.library, self.bound)
+        self._full = len(vectors.data) + 0.9 * spare
+        self._witnesses, self._links = [witnesses], [lineage.links[:, 0]]
+        self._actions = np.empty(len(self.library.scores), np.int64)
+        self._actions[: lineage.nodes] = lineage.actions[:, 0]
+        self._useful = np.zeros(len(self._actions) + 1, bool)  # the last is for UNUSED
 
     @property
     def crowded(self) -> bool:
-        library = self.lookahead.library
-        return len(library.vectors.data) > len(library.stack.data) - SPARE_ENTRIES // 10
+        return len(self.library.vectors.data) > self._full
 
     def explore(self, closed: float, deadline: Deadline) -> None:
-        """Simulate a few runs, and back up along them."""
-        space, steps = self.space, max(self._pace, self._length)
-        entries = min(
-            steps * int(space.sizes.max()), max(BATCH_ENTRIES, len(space.tables.cell_states))
+        """Back up along a few runs, which end where the bounds are within `closed`."""
+        runs = simulate(
+            self.space, self.lookahead, self._actions, self.pace.batch, closed, self.rng
         )
-        beliefs = Stack(np.empty(steps, np.int64), np.zeros(steps + 1, np.int64), np.empty(entries))
-        habits, draws = (
-            self._habits(steps // min(self._length, 8)),
-            self.rng.random((steps + self._length, 4)),
-        )
-        beliefs = Stack(
-            np.empty(len(draws), np.int64),
-            np.zeros(len(draws) + 1, np.int64),
-            np.empty(2 * entries),
-        )
-        arguments = (self._actions, space.roots, habits, draws, closed, beliefs, space.scratch)
-        size = walk(space.tables, self.lookahead, *arguments)
-        self.improve(
-            Stack(beliefs.blocks[:size], beliefs.offsets[: size + 1], beliefs.data), deadline
-        )
-
-    def _habits(self, runs: int) -> Ints:
-        """Runs are greedy, but for a stretch of another habit and some random actions."""
-        rng, steps = self.rng, np.arange(self._length)
-        starts, lengths = (self._length ** rng.random((2, runs, 1))).astype(int)
-        others = rng.choice([GREEDY, HOPEFUL, INFORMED, INFORMED], (runs, 1))
-        habits = np.where((steps >= starts - 1) & (steps < starts + 2 * lengths), others, GREEDY)
-        habits[rng.random(habits.shape) < P("EPS", 0.3) * rng.random((runs, 1)) ** 2] = RANDOM
-        return habits
+        self.improve(runs, deadline)
 
     def improve(self, beliefs: Stack, deadline: Deadline) -> None:
         """Back up at `beliefs`, the last first, for as long as there is time."""
-        space, library, stop = self.space, self.lookahead.library, len(beliefs.blocks)
-        found, known = Backups.blank(space, stop), library.size
-        start = stop
+        space, library, count = self.space, self.library, len(beliefs.blocks)
+        found, known, start = Backups.blank(space, count), library.size, count
         while start > 0 and not deadline.passed:
-            began = clock()
-            end, start = start, max(start - self._pace, 0)
+            began, stop, start = clock(), start, max(start - self.pace.batch, 0)
             back_up(
-                space.tables, self.lookahead, beliefs, start, end, self.margin, found, space.scratch
+                space.tables,
+                self.lookahead,
+                beliefs,
+                start,
+                stop,
+                self.margin,
+                found,
+                space.scratch,
             )
-            rate = (end - start) / (clock() - began + 1e-6)
-            self._pace = int(
-                np.clip(
-                    rate * SLICE, 1, 2 * self._pace if end - start == self._pace else self._pace
-                )
-            )
-        self.backups += stop - start
+            self.pace.record(stop - start, began)
         holders = found.holders[start:]
         self._useful[holders] = self._useful[found.links[start:]] = True
-        # A new vector's witness is the belief that first held it, and beliefs came last first.
+        # A new vector's witness is the belief that held it first.
         numbers, firsts = np.unique(holders[::-1], return_index=True)
-        makers = stop - 1 - firsts[numbers >= known]
+        makers = count - 1 - firsts[numbers >= known]
         self._actions[known : library.size] = found.actions[makers]
         self._witnesses.append(beliefs.take(makers))
         self._links.append(found.links[makers])
 
     def harvest(self, error: float, deadline: Deadline) -> None:
-        """Wire the library into a controller, keep it if it is the best yet, and prune."""
-        space, library = self.space, self.lookahead.library
-        t0 = clock()
+        """Make controllers of the library, keep the best yet, and drop what has lost its use."""
+        space, library = self.space, self.library
         vectors, witnesses = library.vectors, Stack.joined(self._witnesses)
-        starts, promised = library.best_at(space.roots, space.scratch)
-        actions = self._actions[: library.size]
-        lineage = Graph.deterministic(vectors.blocks, actions, np.concatenate(self._links), starts)
-        graph = self._wired(witnesses, starts, deadline)
-        if graph is None:
-            return
-        raw = valued = Valued.trimmed(space, graph, vectors, error, deadline)
-        valued = pol = polished(valued, self.bound, error, int(P("POL", 1)), deadline)
-        self._offer(valued)
-        t1 = clock()
+        starts, values = library.best_at(space.roots, space.scratch)
+        promised, links = values.sum(), np.concatenate(self._links)
+        lineage = Graph.deterministic(vectors.blocks, self._actions[: library.size], links, starts)
+        if promised > self.best.value + error:
+            self._offer(Valued.trimmed(space, lineage, vectors, np.inf, deadline))
+        rewired = self._rewired(lineage, witnesses, deadline)
         if deadline.passed:
             return
-
-        keep = np.zeros(library.size, bool)
-        keep[: self._permanent] = keep[starts] = True
-        useful = np.flatnonzero(self._useful[: library.size])
-        if not P("LRU", 1):
-            useful = np.arange(library.size)
-        keep[library.best_at(witnesses.take(useful), space.scratch)[0]] = True
-        keep[graph.reachable()] = True
-        lineage = self._shortened(lineage, vectors, keep, error)
-        t2 = clock()
-        tn = 0
-        if valued.value < promised.sum() - error:
-            faithful = Valued.trimmed(space, lineage, vectors, error, deadline)
-            tn = (faithful.value, faithful.graph.nodes)
-            if faithful.graph.nodes <= 3 * keep.sum() + 300:
-                faithful = polished(faithful, self.bound, error, int(P("POL", 1)), deadline)
-            valued = max(valued, faithful, key=lambda option: option.proven)
+        valued = Valued.trimmed(
+            space, rewired, vectors, error, deadline, promised - 0.1 * (promised - self.fixed.value)
+        )
+        self._offer(valued)
+        if valued.error <= 2 * error:
+            valued = polished(valued, self.bound, error, 1, deadline)
             self._offer(valued)
-        t3 = clock()
+
+        useful = witnesses.take(np.flatnonzero(self._useful[: library.size]))
+        keep = np.zeros(library.size, bool)
+        keep[self._permanent] = keep[rewired.reachable()] = True
+        keep[library.best_at(useful, space.scratch, deadline=deadline)[0]] = True
+        lineage = self._shortened(lineage, keep, error, deadline)
+        if valued.value < promised - error and not deadline.passed:
+            valued = Valued.trimmed(space, lineage, vectors, error, deadline)
+            self._offer(valued)
+            if valued.graph.nodes <= 2 * keep.sum() + POLISHED_NODES:
+                valued = polished(valued, self.bound, error, 1, deadline)
+                self._offer(valued)
         if not deadline.passed:
             self._restock(lineage, witnesses, keep, valued, deadline)
-        if P("V", 0):
-            print(
-                f"   lib {library.size}->{self.lookahead.library.shelves[:, 2].sum()}/{self.lookahead.library.size} promised {promised.sum():.5f} raw {raw.value:.5f} ({raw.graph.nodes}) pol {pol.value:.5f} true {tn} fin {valued.value:.5f} ({valued.graph.nodes}) err {valued.error:.1e} wire {t1 - t0:.3f} short {t2 - t1:.3f} true {t3 - t2:.3f} prune {clock() - t3:.3f} backups {self.backups}"
-            )
 
     def _offer(self, valued: Valued) -> None:
         if valued.proven > self.best.proven:
             self.best = valued
 
-    def _shortened(self, lineage: Graph, vectors: Stack, keep: Bools, error: float) -> Graph:
+    def _rewired(self, lineage: Graph, witnesses: Stack, deadline: Deadline) -> Graph:
+        """Link each vector that the start can reach to the best at its witness's successors."""
+        actions, links = lineage.actions[:, 0], lineage.links[:, 0].copy()
+        waiting, frontier = np.arange(lineage.nodes + 1) < lineage.nodes, np.unique(lineage.starts)
+        while len(frontier) and not deadline.passed:
+            waiting[frontier] = False
+            found = self.lookahead.back_up(
+                self.space, witnesses.take(frontier), deadline, actions[frontier]
+            )
+            if deadline.passed:
+                break
+            links[frontier] = found.links
+            following = np.unique(found.links)
+            frontier = following[waiting[following]]
+        return Graph.deterministic(lineage.blocks, actions, links, lineage.starts)
+
+    def _shortened(self, lineage: Graph, keep: Bools, error: float, deadline: Deadline) -> Graph:
         """Link past each vector that is not kept, if a kept one is as good in every state."""
-        library = Library.of(self.space, vectors, keep)
-        others = np.flatnonzero(~keep)
-        covers, leads = library.covers(others)
-        harmless = leads >= -error / self.space.task.lookahead
-        if np.diff(vectors.offsets)[others[~harmless]].sum() > LINEAGE_ENTRIES:
-            harmless |= leads >= np.median(leads[~harmless])
+        vectors, others = self.library.vectors, np.flatnonzero(~keep)
+        covers, leads = Library.of(self.space, vectors, keep).covers(others, deadline)
+        passed = leads >= -error / self.space.task.lookahead
+        if np.diff(vectors.offsets)[others[~passed]].sum() > LINEAGE_ENTRIES:
+            passed |= leads > np.median(leads[~passed])
         targets = np.append(np.arange(lineage.nodes), UNUSED)
-        targets[others[harmless]] = covers[harmless]
+        targets[others[passed]] = covers[passed]
         return lineage._replace(links=targets[lineage.links])
 
     def _restock(
         self, lineage: Graph, witnesses: Stack, keep: Bools, valued: Valued, deadline: Deadline
     ) -> None:
-        """Start anew with the controller's vectors, the kept ones that they leave a use for, and their lineage."""
+        """Start anew with the vectors that are best at some witness, the controller's included."""
         space, (visits, _) = self.space, valued.occupancy(deadline)
-        vectors = Stack.joined([self.lookahead.library.vectors, valued.vectors])
+        proven = valued.vectors._replace(data=valued.vectors.data - valued.excess)
+        vectors = Stack.joined([self.library.vectors, proven])
         witnesses = Stack.joined([witnesses, visits.normalised()])
-        graph = lineage.joined(valued.graph)
-        keep = np.append(keep, visits.sums() > 1e-200)
-        rivals = np.flatnonzero(keep)
+        rivals = np.flatnonzero(np.append(keep, visits.sums() > 1e-200))
         library = Library.of(space, vectors.take(rivals))
-        winners = rivals[library.best_at(witnesses.take(rivals), space.scratch)[0]]
-        shelved = np.union1d(np.arange(self._permanent), winners)
+        winners = rivals[
+            library.best_at(witnesses.take(rivals), space.scratch, deadline=deadline)[0]
+        ]
+        if deadline.passed:
+            return
+        shelved, graph = np.union1d(self._permanent, winners), lineage.joined(valued.graph)
         kept = np.sort(graph._replace(starts=shelved).reachable())
         self._stock(
             vectors.take(kept), witnesses.take(kept), graph.take(kept), np.isin(kept, shelved)
         )
-
-    def _wired(self, witnesses: Stack, starts: Ints, deadline: Deadline) -> Graph | None:
-        """Link the vectors that can be reached from `starts`. None if time runs out."""
-        count = len(witnesses.blocks)
-        actions, links = self._actions[:count], np.full((count, self.space.width), -1)
-        waiting = np.ones(count + 1, bool)
-        waiting[-1], frontier = False, np.unique(starts)
-        while len(frontier):
-            if deadline.passed:
-                return None
-            waiting[frontier] = False
-            links[frontier] = self.lookahead.back_up(
-                self.space, witnesses.take(frontier), actions[frontier]
-            ).links
-            following = np.unique(links[frontier])
-            frontier = following[waiting[following]]
-        return Graph.deterministic(witnesses.blocks, actions, links, starts)

@@ -14,13 +14,23 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from shortmem.compiled import Floats, Ints, inline, kernel
-from shortmem.planning.backups import Lookahead, hope
-from shortmem.planning.library import FULL, Library, add, best
-from shortmem.planning.packing import Packing, interpolate, measure, pack
-from shortmem.planning.space import Scratch, Tables, branches_of, dot, load, push, row_of, successor
+from shortmem.compiled import Bools, Floats, Ints, inline, kernel
+from shortmem.planning.backups import hope
+from shortmem.planning.library import FULL, Library, add
+from shortmem.planning.packing import Mixture
+from shortmem.planning.space import (
+    Scratch,
+    Stack,
+    Tables,
+    branches_of,
+    dot,
+    load,
+    row_of,
+    successor,
+)
 
 UNEXPANDED = NOBODY = -1
+CRUMB = 1e-7  # a smaller share of an edge's mass is not worth tying to a corner
 
 # An action at a point: a bound on its value, its reward, and its edges.
 OPTION = np.dtype([("upper", "f8"), ("reward", "f8"), ("first", "i4"), ("count", "i4")])
@@ -39,6 +49,8 @@ class Mesh(NamedTuple):
     uppers: Floats  # by point
     lowers: Floats  # by point; these only guide the search
     cornered: Floats  # by point: the bound that `corners` alone give it
+    visits: Ints  # by point
+    lagging: Bools  # by point: whether a backup of the lower bound is due there
     supports: Ints  # by point: its number of cells with mass
     options: NDArray[Any]  # (points, actions)
     edges: NDArray[Any]
@@ -88,159 +100,118 @@ def sweep(
     return rise, fall
 
 
-@kernel
+@inline
 def add_point(
     tables: Tables,
     mesh: Mesh,
-    lookahead: Lookahead,
+    bound: Floats,
     block: int,
     belief: Floats,
     shelved: bool,
     scratch: Scratch,
 ) -> int:
     """Returns the new point, or FULL. This overwrites the sparse belief in `scratch`."""
-    if mesh.points.used[0] == len(mesh.uppers):
-        return FULL
-    point = add(mesh.points, block, belief, shelved)
-    if point == FULL:
-        return FULL
-    count, mass = load(belief, scratch)
-    mesh.uppers[point] = hope(tables, lookahead.bound, block, scratch, count, lookahead.hopes)
-    mesh.lowers[point] = best(lookahead.library, block, scratch, count, mass, np.int64(-1))[1]
-    mesh.cornered[point] = dot(scratch, count, mesh.corners[tables.cell_offsets[block] :])
-    mesh.supports[point] = count
-    for action in range(len(lookahead.hopes)):
-        option = mesh.options[point, action]
-        option.upper, option.first = lookahead.hopes[action], UNEXPANDED
+    point = FULL
+    if mesh.points.used[0] < len(mesh.uppers):
+        point = add(mesh.points, block, belief, shelved)
+    if point != FULL:
+        count, _ = load(belief, scratch)
+        mesh.uppers[point] = hope(tables, bound, block, scratch, count)
+        mesh.cornered[point] = dot(scratch, count, mesh.corners[tables.cell_offsets[block] :])
+        mesh.supports[point], mesh.visits[point], mesh.lagging[point] = count, 0, False
+        for action in range(len(scratch.hopes)):
+            option = mesh.options[point, action]
+            option.upper, option.first, option.count = scratch.hopes[action], UNEXPANDED, 0
     return point
 
 
 @kernel
-def tie(
-    mesh: Mesh, edge: Any, block: int, scratch: Scratch, count: int, length: int, work: Packing
+def add_points(
+    tables: Tables, mesh: Mesh, bound: Floats, beliefs: Stack, shelved: bool, scratch: Scratch
 ) -> None:
-    """Give an edge the mixture in `work`, if that lowers its bound or the mixture is its twin."""
-    interpolate(mesh.points, block, scratch, count, length, work)
-    first, least = mesh.points.cell_offsets[block], 1e-7 * edge.mass
-    value, rest, needed = 0.0, 0.0, length
-    for rank in range(length):
-        value += work.weights[rank] * mesh.uppers[work.points[rank]]
-    for cell in scratch.cells[:count]:
-        if mesh.live_corners and scratch.vector[cell] > least:
-            value += scratch.vector[cell] * mesh.uppers[first + cell]
-            needed += 1
-        else:
-            rest += scratch.vector[cell] * mesh.corners[first + cell]
-    twinned = length == 1 and work.points[0] == edge.twin
-    if not twinned and value + rest >= edge.rest + mixed(mesh, edge, mesh.uppers):
-        return
-    if needed > edge.room:
-        if mesh.used[1] + needed > len(mesh.share_points):
-            return
-        edge.start, edge.room = mesh.used[1], needed
-        mesh.used[1] += needed
-    edge.rest, edge.length = rest, needed
-    points, weights = mesh.share_points[edge.start :], mesh.share_weights[edge.start :]
-    for rank in range(length):
-        points[rank], weights[rank] = work.points[rank], work.weights[rank]
-    for cell in scratch.cells[:count]:
-        if mesh.live_corners and scratch.vector[cell] > least:
-            points[length], weights[length] = first + cell, scratch.vector[cell]
-            length += 1
-
-
-@kernel
-def refresh(
-    tables: Tables,
-    mesh: Mesh,
-    lookahead: Lookahead,
-    edge: Any,
-    tiny: float,
-    scratch: Scratch,
-    work: Packing,
-) -> int:
-    """After `push`, find an edge's bounds afresh. Returns the length of its belief in `scratch`.
-
-    A point has no cells below `tiny`, which would keep it out of most mixtures.
-    """
-    block = tables.branch_blocks[edge.branch]
-    count, mass = successor(tables, edge.branch, scratch)
-    edge.mass, edge.credit = mass, 0.0
-    informed = hope(tables, lookahead.bound, block, scratch, count, lookahead.hopes)
-    edge.cap = min(edge.cap, informed)
-    edge.lower = best(lookahead.library, block, scratch, count, mass, np.int64(-1))[1]
-    kept, cells, last = 0.0, 0, 0
-    for entry in range(count):
-        if scratch.weights[entry] > tiny * mass:
-            kept, cells, last = kept + scratch.weights[entry], cells + 1, scratch.cells[entry]
-    length = 0
-    if cells == 1 and mesh.live_corners:
-        edge.twin = tables.cell_offsets[block] + last
-    elif mass > 1e-20 and edge.cap - edge.lower > 1e-12 * abs(edge.lower):
-        least = 0.01 * tiny * mass
-        rows, nearest, fit = measure(mesh.points, mesh.supports, block, scratch, count, least, work)
-        edge.twin = nearest if fit > kept * (1 - 1e-6) else NOBODY
-        length = pack(mesh.points, mesh.cornered, mesh.uppers, block, rows, work)
-    tie(mesh, edge, block, scratch, count, length, work)
-    return count
-
-
-@inline
-def pin(
-    tables: Tables,
-    mesh: Mesh,
-    lookahead: Lookahead,
-    edge: Any,
-    count: int,
-    tiny: float,
-    scratch: Scratch,
-    work: Packing,
-) -> None:
-    """After `refresh`, tie an edge to its twin, which is made if need be."""
-    block, bound = tables.branch_blocks[edge.branch], edge.rest + mixed(mesh, edge, mesh.uppers)
-    if edge.twin == NOBODY:
-        belief = scratch.vector[: tables.cell_offsets[block + 1] - tables.cell_offsets[block]]
-        for cell in range(len(belief)):
-            belief[cell] = 0.0
-        kept = 0.0
-        for weight in scratch.weights[:count]:
-            kept += weight * (weight > tiny * edge.mass)
-        for entry in range(count):
-            if scratch.weights[entry] > tiny * edge.mass:
-                belief[scratch.cells[entry]] = scratch.weights[entry] / kept
-        edge.twin = add_point(tables, mesh, lookahead, block, belief, np.bool_(True), scratch)
-        if edge.twin == FULL:
-            return
-        count, _ = successor(tables, edge.branch, scratch)
-    work.points[0], work.weights[0] = edge.twin, edge.mass
-    tie(mesh, edge, block, scratch, count, np.int64(1), work)
-    # The old bound still holds for this edge, though it will not fall any further.
-    edge.cap = min(edge.cap, bound)
+    for index in range(len(beliefs.blocks)):
+        add_point(
+            tables, mesh, bound, beliefs.blocks[index], row_of(beliefs, index), shelved, scratch
+        )
 
 
 @inline
 def expand(
-    tables: Tables,
-    mesh: Mesh,
-    lookahead: Lookahead,
-    point: int,
-    action: int,
-    tiny: float,
-    scratch: Scratch,
-    work: Packing,
-) -> int:
-    """Give an action its edges, and count them. Returns FULL if there is no room."""
-    block, option = mesh.points.stack.blocks[point], mesh.options[point, action]
+    tables: Tables, mesh: Mesh, option: Any, block: int, action: int, scratch: Scratch
+) -> None:
+    """After `push`, give an action its edges if there is room. Each is due to be mixed."""
     first, width = branches_of(tables, block, action)
     if mesh.used[0] + width > len(mesh.edges):
-        return FULL
-    option.reward = push(tables, block, action, row_of(mesh.points.stack, point), scratch.arrived)
+        return
     option.first = mesh.used[0]
     for branch in range(first, first + width):
         if successor(tables, branch, scratch)[0]:
             edge = mesh.edges[mesh.used[0]]
-            edge.branch, edge.twin, edge.rest, edge.cap = branch, NOBODY, np.inf, np.inf
-            refresh(tables, mesh, lookahead, edge, tiny, scratch, work)
+            edge.branch, edge.twin = branch, NOBODY
+            edge.start = edge.length = edge.room = 0
+            edge.rest = edge.cap = edge.credit = np.inf
             mesh.used[0] += 1
     option.count = mesh.used[0] - option.first
-    return option.count
+
+
+@inline
+def trim(scratch: Scratch, count: int, least: float, size: int) -> tuple[int, float]:
+    """Normalise the belief's cells above `least` into `vector`. Returns their number and mass.
+
+    A point has no tiny cells, since they would keep it out of most mixtures.
+    """
+    cells, mass = 0, 0.0
+    for cell in range(size):
+        scratch.vector[cell] = 0.0
+    for entry in range(count):
+        if scratch.weights[entry] > least:
+            cells, mass = cells + 1, mass + scratch.weights[entry]
+    for entry in range(count):
+        if scratch.weights[entry] > least:
+            scratch.vector[scratch.cells[entry]] = scratch.weights[entry] / mass
+    return cells, mass
+
+
+@inline
+def tie(
+    mesh: Mesh, edge: Any, first: int, scratch: Scratch, count: int, mixture: Mixture, length: int
+) -> None:
+    """After `interpolate`, give an edge the mixture, if that is its twin or lowers its bound.
+
+    `first` is the first cell of the edge's block.
+    """
+    least = CRUMB * edge.mass if mesh.live_corners else np.inf
+    value, rest = 0.0, 0.0
+    for rank in range(length):
+        value += mixture.weights[rank] * mesh.uppers[mixture.points[rank]]
+    twinned = length == 1 and mixture.points[0] == edge.twin
+    for entry in range(count):
+        corner, left = first + scratch.cells[entry], scratch.vector[scratch.cells[entry]]
+        if left > least:
+            mixture.points[length], mixture.weights[length] = corner, left
+            value, length = value + left * mesh.uppers[corner], length + 1
+        else:
+            rest += left * mesh.corners[corner]
+    before = edge.rest + mixed(mesh, edge, mesh.uppers)
+    edge.cap = min(edge.cap, before)
+    if value + rest >= before and not twinned:
+        return
+    if length > edge.room:
+        if mesh.used[1] + length > len(mesh.share_points):
+            return
+        edge.start, edge.room = mesh.used[1], length
+        mesh.used[1] += length
+    edge.rest, edge.length = rest, length
+    for rank in range(length):
+        mesh.share_points[edge.start + rank] = mixture.points[rank]
+        mesh.share_weights[edge.start + rank] = mixture.weights[rank]
+
+
+@kernel
+def reprice(points: Stack, cell_offsets: Ints, corners: Floats, cornered: Floats) -> None:
+    for point in range(len(points.blocks)):
+        belief, prices = row_of(points, point), corners[cell_offsets[points.blocks[point]] :]
+        total = 0.0
+        for cell in range(len(belief)):
+            total += belief[cell] * prices[cell]
+        cornered[point] = total

@@ -10,19 +10,23 @@ Nothing depends on its answer being right: `interpolate` rescales the weights un
 
 from __future__ import annotations
 
-import os
 from typing import NamedTuple
 
 import numpy as np
 
-from shortmem.compiled import Floats, Ints, inline, kernel
+from shortmem.compiled import Floats, Ints, inline
 from shortmem.planning.library import Library, highest, numbers_of, shelf_row
 from shortmem.planning.space import Scratch, Space, row_of
 
-CANDIDATES = int(os.environ.get("CAND", 192))
-PIVOTS = int(os.environ.get("PIV", 40))
+CANDIDATES = 192
+PIVOTS = 40
 BINS = 64
 SLACK = -1
+
+
+class Mixture(NamedTuple):
+    points: Ints
+    weights: Floats
 
 
 class Packing(NamedTuple):
@@ -43,8 +47,6 @@ class Packing(NamedTuple):
     basis: Ints  # by row: a candidate, or SLACK
     levels: Floats  # by row
     entering: Floats  # (2, rows)
-    points: Ints  # the answer
-    weights: Floats
 
     @classmethod
     def of(cls, space: Space, points: Library) -> Packing:
@@ -65,12 +67,10 @@ class Packing(NamedTuple):
             basis=np.empty(rows, np.int64),
             levels=np.empty(rows),
             entering=np.empty((2, rows)),
-            points=np.empty(PIVOTS, np.int64),
-            weights=np.empty(PIVOTS),
         )
 
 
-@kernel
+@inline
 def measure(
     points: Library,
     supports: Ints,
@@ -140,11 +140,17 @@ def _shortlist(numbers: Floats, cornered: Floats, uppers: Floats, work: Packing)
     return count
 
 
-@kernel
+@inline
 def pack(
-    points: Library, cornered: Floats, uppers: Floats, block: int, rows: int, work: Packing
+    points: Library,
+    cornered: Floats,
+    uppers: Floats,
+    block: int,
+    rows: int,
+    work: Packing,
+    mixture: Mixture,
 ) -> int:
-    """After `measure`, put the best mixture in `points` and `weights`, and return its length."""
+    """After `measure`, find the best mixture, and return its length."""
     numbers = numbers_of(points, block)
     count = _shortlist(numbers, cornered, uppers, work)
     levels, column, direction = work.levels[:rows], work.entering[0, :rows], work.entering[1, :rows]
@@ -217,22 +223,22 @@ def pack(
     for row in range(rows):
         if work.basis[row] != SLACK and 1e-7 < levels[row] < 2:
             shelved = work.columns[work.basis[row]]
-            work.points[length] = int(numbers[shelved])
-            work.weights[length] = levels[row] / work.loads[shelved]
+            mixture.points[length] = int(numbers[shelved])
+            mixture.weights[length] = levels[row] / work.loads[shelved]
             length += 1
     return length
 
 
 @inline
 def interpolate(
-    points: Library, block: int, scratch: Scratch, count: int, length: int, work: Packing
+    points: Library, block: int, scratch: Scratch, count: int, mixture: Mixture, length: int
 ) -> None:
-    """Scale the mixture until it just fits in the belief, and leave the rest in `scratch.vector`."""
+    """Scale the mixture until it just fits in the belief. The rest goes in `scratch.vector`."""
     rest = scratch.vector[: points.cell_offsets[block + 1] - points.cell_offsets[block]]
     for cell in range(len(rest)):
         rest[cell] = 0.0
     for rank in range(length):
-        belief, weight = row_of(points.stack, work.points[rank]), work.weights[rank]
+        belief, weight = row_of(points.stack, mixture.points[rank]), mixture.weights[rank]
         for cell in range(len(rest)):
             rest[cell] += weight * belief[cell]
     scale, outside = 2.0, 0
@@ -245,7 +251,7 @@ def interpolate(
     if outside:
         scale = 0.0
     for rank in range(length):
-        work.weights[rank] *= scale
+        mixture.weights[rank] *= scale
     for entry in range(count):
         cell = scratch.cells[entry]
         rest[cell] = max(scratch.weights[entry] - scale * rest[cell], 0.0)

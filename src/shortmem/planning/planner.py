@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import cache
 from threading import Event
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from shortmem.analysis import Value
 from shortmem.compiled import clock
@@ -16,7 +18,7 @@ from shortmem.models import POMDP
 from shortmem.planning.contexts import Contexts
 from shortmem.planning.deadline import Deadline
 from shortmem.planning.graphs import Valued
-from shortmem.planning.search import EXACT, Search
+from shortmem.planning.search import Search
 from shortmem.planning.shrink import Shrinker
 from shortmem.planning.space import Space
 from shortmem.planning.task import Task
@@ -27,7 +29,16 @@ from shortmem.policies import Controller, Policy
 VALUING_SECONDS = 30.0
 GIVEN_UP = 5e-4  # the share of its lead over a fixed action that a controller gives up to be small
 SHRINKING_SECONDS = 2.0  # the least that shrinking may take after a search that ended early
+STOPPING_SECONDS = 1.0
+ACCURACY = 1e-5  # of values while a policy is chosen, as a share of that lead
 REPORTS_A_SECOND = 10
+
+_thread_pools = cache(ThreadpoolController)
+
+
+def _one_thread() -> AbstractContextManager[object]:
+    """The products here are small, so BLAS threads would only spin."""
+    return _thread_pools().limit(limits=1)
 
 
 @dataclass(frozen=True)
@@ -57,7 +68,7 @@ class Planner:
         self._seconds, self._stop, self._progress = seconds, stop or Event(), progress
         self._began = self._reported = clock()
         self.deadline = Deadline.after(seconds, self._stop.is_set)
-        with threadpool_limits(1):
+        with _one_thread():
             self.search = Search(model, self.rng, self.deadline)
         self.deadline = Deadline(self.deadline.end, self._look_up)
 
@@ -68,44 +79,50 @@ class Planner:
         return self._stop.is_set()
 
     def bracket(self) -> tuple[float, float]:
-        with threadpool_limits(1):
+        with _one_thread():
             self.search.run(self.deadline, self.gap)
+            self.search.tighten(self.deadline, self.gap)
         return self.search.bracket
 
     def controller(self, max_nodes: int | None = None) -> Plan:
         """The best controller of that size, or else the smallest that is nearly the best."""
-        search = self.search
-        with threadpool_limits(1):
-            search.run(self.deadline.share(0.75 if max_nodes is None else 0.4), self.gap)
-            lead, best = search.lead, search.lower.best.value
-            shrinker = Shrinker(search.lower, max(1e-6 * lead, EXACT * search.space.scale))
-            shrinking = self.deadline.share(0.9)
+        with _one_thread():
+            best, error = self._searched(0.7 if max_nodes is None else 0.4)
+            shrinker = Shrinker(self.search.lower, error)
             if max_nodes is None:
-                shrinking = shrinking.within(max(2 * (clock() - self._began), SHRINKING_SECONDS))
-                small = shrinker.smallest(best - GIVEN_UP * lead, shrinking)
+                seconds = max(2 * (clock() - self._began), SHRINKING_SECONDS)
+                least = best - GIVEN_UP * self.search.lead
+                small = shrinker.smallest(least, self._finishing(0.75).within(seconds))
             else:
-                small = shrinker.fitted(max_nodes, best - 10 * shrinker.error, shrinking)
+                small = shrinker.fitted(max_nodes, best - 2 * error, self._finishing(0.85))
             small = self._exactly(small)
             return self._plan(controller_of(small.space, small.graph, self.model.interface), small)
 
     def window_policy(self, window: int) -> Plan:
         """The best policy that can be found over windows of that length."""
-        search = self.search
-        with threadpool_limits(1):
-            contexts = Contexts(self.model, search.space, window)
-            search.run(self.deadline.share(0.25), self.gap)
-            error = max(1e-6 * search.lead, EXACT * search.space.scale)
-            windows = WindowSearch(contexts, search.lower, error)
-            chances, valued = windows.run(
-                search.lower.best.value - 20 * error, self.deadline.share(0.9)
-            )
+        with _one_thread():
+            contexts = Contexts(self.model, self.search.space, window)
+            best, error = self._searched(0.25)
+            windows = WindowSearch(contexts, self.search.lower, error)
+            chances, valued = windows.run(best - 2 * error, self._finishing(0.85))
             return self._plan(contexts.policy(chances), self._exactly(valued))
 
+    def _searched(self, share: float) -> tuple[float, float]:
+        """Search for that share of the time. Returns the best value, and its allowed error."""
+        search, lower = self.search, self.search.lower
+        search.run(self.deadline.share(share), self.gap)
+        error = max(ACCURACY * search.lead, search.space.precision)
+        lower.best = lower.best.refined(error, self._finishing(0.3))
+        return lower.best.value, error
+
+    def _finishing(self, share: float) -> Deadline:
+        """That share of the time left. After a stop, a moment in which to make the policy."""
+        if self._stop.is_set():
+            return Deadline.after(min(self.deadline.end - clock(), STOPPING_SECONDS)).share(share)
+        return self.deadline.share(share)
+
     def _exactly(self, valued: Valued) -> Valued:
-        space, guess = valued.space, valued.vectors._replace(data=valued.vectors.data.copy())
-        return Valued.of(
-            space, valued.graph, guess, 0.01 * EXACT * space.scale, self.deadline.extended(0.5)
-        )
+        return valued.refined(valued.space.precision, self.deadline.extended(0.3))
 
     def _plan(self, policy: Policy, valued: Valued) -> Plan:
         """Any time that is left goes to the upper bound."""
@@ -134,15 +151,13 @@ def controller_value(model: POMDP, controller: Controller) -> float:
     """The exact value, found without building the joint chain, so that far larger ones fit."""
     controller = controller.aligned(model.interface)
     space = Space.of(Task.of(model.aligned(controller.interface)))
-    with threadpool_limits(1):
+    with _one_thread():
         deadline = Deadline.after(VALUING_SECONDS)
-        valued = Valued.of(
-            space, graph_of(space, controller), None, 0.01 * EXACT * space.scale, deadline
-        )
+        valued = Valued.of(space, graph_of(space, controller), None, space.precision, deadline)
     if not _is_exact(valued):
         raise TooLargeError("the controller's equations are too large to solve")
     return valued.value
 
 
 def _is_exact(valued: Valued) -> bool:
-    return valued.error <= 100 * EXACT * valued.space.scale
+    return valued.error <= 100 * valued.space.precision

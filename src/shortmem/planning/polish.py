@@ -6,9 +6,9 @@ value, so the changes with the greatest gains are tried, and kept only if the ex
 
 import numpy as np
 
-from shortmem.compiled import Floats, clock
-from shortmem.planning.deadline import Deadline
+from shortmem.compiled import Floats
 from shortmem.planning.backups import Lookahead
+from shortmem.planning.deadline import Deadline
 from shortmem.planning.graphs import Graph, Valued
 from shortmem.planning.library import Library
 
@@ -25,18 +25,18 @@ def polished(
             break
         graph, (visits, _) = valued.graph, valued.occupancy(deadline)
         library = Library.of(space, valued.vectors)
-        found = Lookahead.of(space, library, bound).back_up(space, visits)
+        found = Lookahead.of(space, library, bound).back_up(space, visits, deadline)
         gains = found.values - visits.dots(valued.vectors)
         order = np.argsort(-gains)[: np.count_nonzero(gains > 0.01 * error)]
         starts, values = library.best_at(space.roots, space.scratch)
-        if gains[order].sum() + values.sum() - valued.value <= error:
+        if deadline.passed or gains[order].sum() + values.sum() - valued.value <= error:
             break
         for _ in range(TRIES):
             changed = order[: int(np.ceil(share * len(order)))]
             actions, links = graph.actions[:, 0].copy(), graph.links[:, 0].copy()
             actions[changed], links[changed] = found.actions[changed], found.links[changed]
             proposal = Graph.deterministic(graph.blocks, actions, links, starts)
-            tried = Valued.trimmed(space, proposal, valued.vectors, error, deadline)
+            tried = Valued.trimmed(space, proposal, valued.vectors, error, deadline, valued.value)
             if tried.proven > valued.value or len(changed) <= 1 or deadline.passed:
                 break
             share /= 4

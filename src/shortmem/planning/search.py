@@ -12,19 +12,20 @@ from shortmem.compiled import clock
 from shortmem.models import POMDP
 from shortmem.planning.deadline import Deadline
 from shortmem.planning.informed import informed_bound
-from shortmem.planning.lower import LowerBound, P
+from shortmem.planning.lower import LowerBound
 from shortmem.planning.space import Space
 from shortmem.planning.task import Task
 from shortmem.planning.upper import UpperBound
 
 CLOSED = 2e-5  # the default gap, as a share of the best controller's lead over a fixed action
-EXACT = 1e-10  # values are computed to this share of their scale
-FIRST_ROUND = 0.004
-GROWTH = 0.35  # a round's length, as a share of the time spent
+FIRST_ROUND = 0.006  # seconds
+GROWTH = 0.25  # a round's length, as a share of the time spent
+PREFERENCE = 4  # a better controller is worth more to the user than a better bound
 LEAST_SHARE = 0.2  # of a round, for either bound
-MARGIN = P(
-    "MAR", 0.01
-)  # a backup is kept if, repeated at every step, it would close this share of the gap
+# A backup is kept if, repeated at every step, it would gain about what recent rounds have, but
+# within these shares of the gap.
+LEAST_MARGIN, MOST_MARGIN = 0.003, 0.1
+ROUGH = 0.01  # while the controller improves fast, its value may be off by this share of the gain
 
 
 class Search:
@@ -55,35 +56,45 @@ class Search:
     @property
     def error(self) -> float:
         """How closely values need to be known while searching."""
-        return max(min(1e-3 * self.gap, 1e-5 * (self.lead + self.gap)), EXACT * self.space.scale)
+        return max(min(1e-3 * self.gap, 1e-5 * (self.lead + self.gap)), self.space.precision)
 
     def closed(self, gap: float | None) -> bool:
         wanted = CLOSED * self.lead if gap is None else gap
-        return self.gap <= max(wanted, 10 * EXACT * self.space.scale)
+        return self.gap <= max(wanted, 10 * self.space.precision)
 
     def run(self, deadline: Deadline, gap: float | None = None) -> None:
-        """Search until the deadline, or until the bracket is no wider than `gap`."""
+        """Search until no round fits in the time, or the bracket is no wider than `gap`."""
         began, deadline = clock(), self._until_closed(deadline, gap)
-        while not deadline.passed:
-            seconds = max(GROWTH * (clock() - began), FIRST_ROUND)
-            rates = self._gains / self._costs + 1e-300
-            share = np.clip(rates[0] / rates.sum(), LEAST_SHARE, 1 - LEAST_SHARE)
-            # Backups count for nothing until they are harvested, so there must be time for that.
-            exploring = max(share * seconds / 2, self._harvest_seconds / 2)
-            exploring = min(exploring, deadline.left - 2 * self._harvest_seconds)
-            marks, before = [clock()], self.bracket
-            if exploring > 0:
-                self._raise_lower(deadline.within(exploring), deadline)
-            marks.append(clock())
-            seconds = max((1 - share) * seconds, (marks[1] - marks[0]) * (1 - share) / share)
-            self._drop_upper(deadline.within(seconds))
-            marks.append(clock())
-            self._gains = self._gains / 2 + np.abs(np.subtract(self.bracket, before))
-            self._costs = self._costs / 2 + np.diff(marks)
-            if P("W", 0):
-                print(
-                    f"  {clock() - began:.3f} {self.bracket} share {share:.2f} {np.diff(marks).round(3)} harvest {self._harvest_seconds:.3f} pts {self.upper.mesh.points.size}"
-                )
+        while not deadline.passed and deadline.left > self._harvest_seconds / 4:
+            self._round(*self._allotted(clock() - began, deadline.left), deadline)
+
+    def _allotted(self, spent: float, left: float) -> tuple[float, float]:
+        """The seconds of the next round for the lower bound and for the upper."""
+        rates = self._gains / self._costs * (PREFERENCE, 1) + 1e-300
+        share = min(max(rates[0] / rates.sum(), LEAST_SHARE), 1 - LEAST_SHARE)
+        if self.lead <= 0 and spent < left / 4:
+            share = 0.5  # A reward may still be waiting to be found.
+        raising = max(share * GROWTH * spent, self._harvest_seconds, FIRST_ROUND)
+        dropping = (raising + self._harvest_seconds) * (1 - share) / share
+        usable = max(left - 2 * self._harvest_seconds, left / 2)
+        scale = min(usable / (raising + dropping), 1)
+        return scale * raising, scale * dropping
+
+    def _round(self, raising: float, dropping: float, deadline: Deadline) -> None:
+        before, gain, gap = self.bracket, float(self._gains[0]), self.gap
+        margin = min(max(2 * gain, LEAST_MARGIN * gap), MOST_MARGIN * gap)
+        self.lower.margin = margin / self.space.task.lookahead
+        # The upper bound's trials find beliefs that runs miss, and later runs build on those.
+        self._raise_lower(deadline.within(raising / 3))
+        self._drop_upper(deadline.within(dropping))
+        self._raise_lower(deadline.within(raising * 2 / 3))
+
+        rough = ROUGH * (min(gain, self.gap) if self.lead > 0 else self.gap / 3)
+        began = clock()
+        self.lower.harvest(max(self.error, rough), deadline)
+        self._harvest_seconds = clock() - began
+        self._gains = self._gains / 2 + np.abs(np.subtract(self.bracket, before))
+        self._costs = self._costs / 2 + (raising + self._harvest_seconds, dropping)
 
     def tighten(self, deadline: Deadline, gap: float | None = None) -> None:
         """As `run`, for the upper bound alone."""
@@ -94,21 +105,14 @@ class Search:
     def _until_closed(self, deadline: Deadline, gap: float | None) -> Deadline:
         return Deadline(deadline.end, lambda: deadline.stopped() or self.closed(gap))
 
-    def _raise_lower(self, exploring: Deadline, deadline: Deadline) -> None:
-        lower = self.lower
-        lower.margin = MARGIN * self.gap / self.space.task.lookahead
-        while True:
-            lower.explore(self.error, exploring)
-            if exploring.passed or lower.crowded:
-                break
-        began = clock()
-        lower.harvest(self.error, deadline)
-        self._harvest_seconds = clock() - began
+    def _raise_lower(self, deadline: Deadline) -> None:
+        while not (deadline.passed or self.lower.crowded):
+            self.lower.explore(self.error, deadline)
 
     def _drop_upper(self, deadline: Deadline) -> None:
         if deadline.passed:
             return
-        self.upper.catch_up()
+        self.upper.catch_up(deadline)
         exploring = deadline.share(0.85)
         while not exploring.passed:
             self.upper.explore(exploring)

@@ -10,8 +10,8 @@ from __future__ import annotations
 import numpy as np
 
 from shortmem.planning.deadline import Deadline
-from shortmem.planning.graphs import Graph, Valued, fixed_actions
-from shortmem.planning.lower import LowerBound, P
+from shortmem.planning.graphs import Valued, fixed_actions
+from shortmem.planning.lower import LowerBound
 from shortmem.planning.polish import polished
 from shortmem.planning.surgery import Surgery
 from shortmem.planning.wiring import unblocked
@@ -118,12 +118,12 @@ class Shrinker:
     def _searched(
         self, start: Valued, nodes: int, enough: float, descents: int, deadline: Deadline
     ) -> Valued | None:
-        """Descend from `start` to that many nodes again and again, exchanging nodes at the bottom."""
+        """Descend from `start` to that size again and again, exchanging nodes at the bottom."""
         best, failed = None, 0
         while failed < descents and (
             best is None or (best.proven < enough and not deadline.passed)
         ):
-            current = self._cut(start, nodes, deadline, 0.0 if best is None else P("NOISE", 1.5))
+            current = self._cut(start, nodes, deadline, 0.0 if best is None else 1.5)
             if current.graph.nodes > nodes:
                 break
             idle = 0

@@ -27,6 +27,13 @@ def view(function: Function) -> Function:
     return njit(function, inline="always")
 
 
+def helper(function: Function) -> Function:
+    """Like `inline`, for a helper that is too large to copy to each call."""
+    return njit(
+        function, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False
+    )
+
+
 def offsets_of(lengths: Ints) -> Ints:
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=offsets[1:])
@@ -52,6 +59,10 @@ class Stack(NamedTuple):
         blocks = np.concatenate([stack.blocks for stack in stacks])
         return cls(blocks, offsets, np.concatenate([stack.data for stack in stacks]))
 
+    def part(self, which: slice) -> Stack:
+        """Some vectors in a row, for a kernel. They share this stack's data."""
+        return Stack(self.blocks[which], self.offsets[which.start : which.stop + 1], self.data)
+
     def sums(self) -> Floats:
         return np.add.reduceat(self.data, self.offsets[:-1])
 
@@ -71,23 +82,23 @@ class Tables(NamedTuple):
     cell_offsets: Ints  # by block
     cell_states: Ints
     move_offsets: Ints  # by action · states + state
-    move_states: Ints
+    move_cells: Ints
     move_chances: Floats
-    reach_offsets: Ints  # by pair: the states that its moves can reach
-    reach_states: Ints
+    reach_offsets: Ints  # by pair: the cells that its moves can reach
+    reach_cells: Ints
     branch_offsets: Ints  # by pair
     branch_blocks: Ints
-    entry_offsets: Ints  # by branch: the states that can show its observation
-    entry_states: Ints
+    entry_offsets: Ints  # by branch: the cells that can show its observation, in order
     entry_cells: Ints  # counted from the start of the branch's block
     entry_chances: Floats
 
 
 class Scratch(NamedTuple):
-    arrived: Floats  # by state
+    arrived: Floats  # by cell, over all blocks
     cells: Ints  # with `weights`, a sparse belief
     weights: Floats
     vector: Floats  # by cell
+    hopes: Floats  # by action
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,11 +129,25 @@ class Space:
         which, entries = expand(
             signals.indptr, pairs % task.n_actions * task.n_states + reach.indices
         )
-        keys = pairs[which] * signals.shape[1] + signals.indices[entries]
-        order = np.argsort(keys, kind="stable")
-        keys, targets = keys[order], reach.indices[which[order]]
-        firsts = np.flatnonzero(np.diff(keys, prepend=-1))
-        branch_pairs, branch_symbols = np.divmod(keys[firsts], signals.shape[1])
+        keys, branches = np.unique(
+            pairs[which] * signals.shape[1] + signals.indices[entries], return_inverse=True
+        )
+        branch_pairs, branch_symbols = np.divmod(keys, signals.shape[1])
+        targets, branch_blocks = homes[reach.indices][which], np.zeros(len(keys), np.int64)
+        branch_blocks[branches] = owners[targets]
+        # A branch that fills most of its block is padded with zeros, so that its loops vectorise.
+        sizes = np.diff(cell_offsets)[branch_blocks]
+        lengths = np.bincount(branches, minlength=len(keys))
+        padded = np.where((2 * lengths > sizes) & (lengths < sizes), sizes, 0)
+        blanks, blank_cells = expand(offsets_of(padded), np.arange(len(keys)))
+        places = (
+            np.append(branches, blanks),
+            np.append(
+                targets - cell_offsets[owners[targets]], blank_cells - offsets_of(padded)[blanks]
+            ),
+        )
+        chances = np.append(signals.data[entries], np.zeros(len(blanks)))
+        shown = sparse.csr_array((chances, places), shape=(len(keys), np.diff(cell_offsets).max()))
 
         tables = Tables(
             discount=task.discount,
@@ -130,16 +155,15 @@ class Space:
             cell_offsets=cell_offsets,
             cell_states=states.astype(np.uint32),
             move_offsets=moves.indptr.astype(np.uint32),
-            move_states=moves.indices.astype(np.uint32),
+            move_cells=homes.astype(np.uint32)[moves.indices],
             move_chances=moves.data,
             reach_offsets=reach.indptr.astype(np.uint32),
-            reach_states=reach.indices.astype(np.uint32),
+            reach_cells=homes.astype(np.uint32)[reach.indices],
             branch_offsets=np.searchsorted(branch_pairs, np.arange(shape[0] + 1)),
-            branch_blocks=owners[homes[targets[firsts]]],
-            entry_offsets=np.append(firsts, len(keys)).astype(np.uint32),
-            entry_states=targets.astype(np.uint32),
-            entry_cells=(homes - cell_offsets[owners[homes]]).astype(np.uint32)[targets],
-            entry_chances=signals.data[entries[order]],
+            branch_blocks=branch_blocks,
+            entry_offsets=shown.indptr.astype(np.uint32),
+            entry_cells=shown.indices.astype(np.uint32),
+            entry_chances=shown.data,
         )
         return cls(task, tables, branch_symbols, *_roots(task.starts, blocks))
 
@@ -166,11 +190,23 @@ class Space:
         """A positive bound on the size of any value."""
         return float(np.abs(self.task.rewards).max() or 1.0) * self.task.lookahead
 
+    @property
+    def precision(self) -> float:
+        """An error in a value that is too small to matter."""
+        return 1e-10 * self.scale
+
+    @property
+    def entries(self) -> int:
+        """The work of one step from each block by each action."""
+        return len(self.tables.move_cells) + len(self.tables.entry_cells)
+
     @cached_property
     def scratch(self) -> Scratch:
         size = self.sizes.max()
-        arrived = np.zeros(self.task.n_states)
-        return Scratch(arrived, np.zeros(size, np.uint32), np.zeros(size), np.zeros(size))
+        arrived = np.zeros(len(self.tables.cell_states))
+        return Scratch(
+            arrived, np.zeros(size, np.uint32), *np.zeros((2, size)), np.zeros(self.task.n_actions)
+        )
 
     def zeros(self, blocks: Ints) -> Stack:
         offsets = offsets_of(self.sizes[blocks])
@@ -226,7 +262,7 @@ def branches_of(tables: Tables, block: int, action: int) -> tuple[int, int]:
 def _clear(tables: Tables, block: int, action: int, arrived: Floats) -> None:
     pair = block * len(tables.rewards) + action
     for entry in range(tables.reach_offsets[pair], tables.reach_offsets[pair + 1]):
-        arrived[tables.reach_states[entry]] = 0.0
+        arrived[tables.reach_cells[entry]] = 0.0
 
 
 @inline
@@ -241,7 +277,7 @@ def push(tables: Tables, block: int, action: int, belief: Floats, arrived: Float
         if mass != 0:
             reward += mass * rewards[state]
             for move in range(starts[state], ends[state]):
-                arrived[tables.move_states[move]] += mass * tables.move_chances[move]
+                arrived[tables.move_cells[move]] += mass * tables.move_chances[move]
     return reward
 
 
@@ -249,12 +285,28 @@ def push(tables: Tables, block: int, action: int, belief: Floats, arrived: Float
 def successor(tables: Tables, branch: int, scratch: Scratch) -> tuple[int, float]:
     """After `push`, put a branch's belief in `cells` and `weights`. Returns its length and mass."""
     count, mass = np.uint64(0), 0.0
+    arrived = scratch.arrived[tables.cell_offsets[tables.branch_blocks[branch]] :]
     for entry in range(tables.entry_offsets[branch], tables.entry_offsets[branch + 1]):
-        weight = scratch.arrived[tables.entry_states[entry]] * tables.entry_chances[entry]
-        scratch.cells[count], scratch.weights[count] = tables.entry_cells[entry], weight
+        cell = tables.entry_cells[entry]
+        weight = arrived[cell] * tables.entry_chances[entry]
+        scratch.cells[count], scratch.weights[count] = cell, weight
         count += np.uint64(weight > 0)
         mass += weight
     return np.int64(count), mass  # type: ignore[return-value]
+
+
+@inline
+def add_shown(tables: Tables, branch: int, size: int, source: Floats, target: Floats) -> None:
+    """Add `source` times a branch's chances to `target`, over its block of `size` cells."""
+    start, stop = tables.entry_offsets[branch], tables.entry_offsets[branch + 1]
+    chances = tables.entry_chances[start:stop]
+    if len(chances) == size:
+        for cell in range(size):
+            target[cell] += chances[cell] * source[cell]
+    else:
+        for entry in range(start, stop):
+            cell = tables.entry_cells[entry]
+            target[cell] += tables.entry_chances[entry] * source[cell]
 
 
 @inline
@@ -286,10 +338,10 @@ def pull(
     _clear(tables, block, action, arrived)
     first, count = branches_of(tables, block, action)
     for rank in range(count):
-        following, branch = row_of(vectors, links[rank]), first + rank
-        for entry in range(tables.entry_offsets[branch], tables.entry_offsets[branch + 1]):
-            worth = tables.entry_chances[entry] * following[tables.entry_cells[entry]]
-            arrived[tables.entry_states[entry]] += worth
+        following, target = row_of(vectors, links[rank]), tables.branch_blocks[first + rank]
+        add_shown(
+            tables, first + rank, len(following), following, arrived[tables.cell_offsets[target] :]
+        )
     states = tables.cell_states[tables.cell_offsets[block] : tables.cell_offsets[block + 1]]
     rewards = tables.rewards[action]
     starts = tables.move_offsets[action * len(rewards) :]
@@ -297,5 +349,5 @@ def pull(
     for cell in range(len(states)):
         total, state = 0.0, states[cell]
         for move in range(starts[state], ends[state]):
-            total += tables.move_chances[move] * arrived[tables.move_states[move]]
+            total += tables.move_chances[move] * arrived[tables.move_cells[move]]
         scratch.vector[cell] = rewards[state] + tables.discount * total

@@ -7,7 +7,7 @@ import numpy as np
 from shortmem.compiled import Floats, Ints, kernel
 from shortmem.planning.backups import Lookahead
 from shortmem.planning.deadline import Deadline
-from shortmem.planning.graphs import UNUSED, Graph, Valued, branch_table
+from shortmem.planning.graphs import Graph, Valued, branch_table
 from shortmem.planning.library import Library
 from shortmem.planning.space import Scratch, Stack, Tables, push, row_of, successor
 
@@ -15,7 +15,7 @@ SAMPLED_LINKS = 64
 
 
 class Surgery:
-    """What is known of a controller's nodes: their occupancies, and what each would be missed by."""
+    """A controller, with the occupancies that say what each of its nodes is for."""
 
     def __init__(self, valued: Valued, bound: Floats, error: float, deadline: Deadline) -> None:
         self.valued, self.bound, self.error, self.deadline = valued, bound, error, deadline
@@ -27,7 +27,9 @@ class Surgery:
 
     def ranked(self, noise: Floats | float = 1.0) -> tuple[Ints, Floats]:
         """Nodes that can go together, the least missed first, and first-order losses for them."""
-        stand_ins, values = self.library.best_at(self.visits, self.space.scratch, others=True)
+        stand_ins, values = self.library.best_at(
+            self.visits, self.space.scratch, True, self.deadline
+        )
         losses = np.maximum(self.visits.dots(self.valued.vectors) - values, 0) * noise
         needed, leaving = np.zeros((2, len(losses)), bool)
         order = np.argsort(losses, kind="stable")
@@ -46,7 +48,7 @@ class Surgery:
         links = graph.links[:, 0].copy()
         cut = np.flatnonzero(staying[:-1] & ~staying[links].all(axis=1))
         lookahead = Lookahead.of(space, library, self.bound)
-        found = lookahead.back_up(space, self.visits.take(cut), graph.actions[cut, 0])
+        found = lookahead.back_up(space, self.visits.take(cut), None, graph.actions[cut, 0])
         links[cut] = np.where(staying[links[cut]], links[cut], found.links)
         starts = library.best_at(space.roots, space.scratch)[0]
         smaller = Graph.deterministic(graph.blocks, graph.actions, links, starts)
@@ -63,7 +65,7 @@ class Surgery:
         beliefs = space.zeros(graph.blocks[targets])
         arguments = (graph.actions[sources, 0], branches, beliefs, space.scratch)
         _follow(space.tables, self.visits.take(sources), *arguments)
-        found = Lookahead.of(space, self.library, self.bound).back_up(space, beliefs)
+        found = Lookahead.of(space, self.library, self.bound).back_up(space, beliefs, self.deadline)
         chosen = _sample(
             found.values - beliefs.dots(vectors.take(targets)) - self.error, count, rng
         )

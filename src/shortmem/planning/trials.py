@@ -9,29 +9,33 @@ with enough credit is mixed afresh and, if that does not help, is given a point 
 
 from __future__ import annotations
 
-import os
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from shortmem.compiled import Bools, Floats, Ints, inline, kernel
-from shortmem.planning.backups import Lookahead
-from shortmem.planning.library import FULL
-from shortmem.planning.mesh import NOBODY, UNEXPANDED, Mesh, backed_up, expand, mixed, pin, refresh
-from shortmem.planning.packing import Packing
-from shortmem.planning.space import Scratch, Tables, push, row_of
+from shortmem.compiled import Floats, Ints, inline, kernel
+from shortmem.planning.backups import hope
+from shortmem.planning.library import FULL, Library, best, highest
+from shortmem.planning.mesh import (
+    NOBODY,
+    UNEXPANDED,
+    Mesh,
+    add_point,
+    backed_up,
+    expand,
+    mixed,
+    tie,
+    trim,
+)
+from shortmem.planning.packing import Mixture, Packing, interpolate, measure, pack
+from shortmem.planning.space import Scratch, Tables, push, row_of, successor, view
 
-
-def P(n, d):
-    return float(os.environ.get(n, d))
-
-
-STEPS_A_JOB = P("SPJ", 4)  # the threshold of credit adapts to keep this ratio
-STALE = P(
-    "STALE", 0.3
-)  # an edge with no leak is credited as if this share of a step's discount leaked
-HELPS = P("HELPS", 0.5)  # mixing afresh has helped if it leaves less than this share of the leak
-LAG = P("LAG", 0.1)
+STEPS_A_JOB = 4  # the credit that an edge needs adapts, to keep this ratio
+ADAPTATION = 1e-3
+STALE = 0.3  # every edge is taken to leak at least this share of what a step's discount costs
+HELPS = 0.5  # mixing afresh has helped if it leaves less than this share of the leak
+LAG = 0.1  # a backup of the lower bound is due if it would gain this share of a step's discount
+FIRST_BACKUP = 8  # and at this visit
 
 
 class Trials(NamedTuple):
@@ -39,8 +43,7 @@ class Trials(NamedTuple):
     chances: Floats  # by root
     threshold: Floats  # one number: the credit that an edge needs
     path: Ints
-    lagging: Bools  # by point: whether a backup of the lower bound is due there
-    visits: Ints
+    gaps: Floats  # scratch (2, width): each edge's gap, and the inherited part
 
 
 @inline
@@ -82,22 +85,108 @@ def _draw(mesh: Mesh, points: Ints, weights: Floats, draw: float) -> int:
     return chosen
 
 
+@view
+def _mend(
+    tables: Tables,
+    mesh: Mesh,
+    library: Library,
+    bound: Floats,
+    index: int,
+    leak: float,
+    tiny: float,
+    scratch: Scratch,
+    work: Packing,
+    mixture: Mixture,
+) -> None:
+    """After `push`, mix an edge afresh. If most of its `leak` remains, tie it to its own point."""
+    edge = mesh.edges[index]
+    block = tables.branch_blocks[edge.branch]
+    first, size = (
+        tables.cell_offsets[block],
+        tables.cell_offsets[block + 1] - tables.cell_offsets[block],
+    )
+    for pinning in range(2):
+        count, mass = successor(tables, edge.branch, scratch)
+        cells, kept = trim(scratch, count, tiny * mass, size)
+        length = np.int64(0)
+        if pinning:
+            if edge.twin == NOBODY:
+                edge.twin = add_point(
+                    tables, mesh, bound, block, scratch.vector[:size], np.bool_(True), scratch
+                )
+                if edge.twin == FULL:
+                    break
+                mesh.lowers[edge.twin] = edge.lower / mass
+                successor(tables, edge.branch, scratch)
+            mixture.points[0], mixture.weights[0], length = edge.twin, mass, 1
+        else:
+            edge.mass, edge.credit = mass, 0.0
+            edge.cap = min(edge.cap, hope(tables, bound, block, scratch, count))
+            edge.lower = best(library, block, scratch, count, mass, np.int64(NOBODY))[1]
+            if cells == 1 and mesh.live_corners:
+                edge.twin = first + highest(scratch.vector[:size])
+            elif mass > 1e-20 and edge.cap - edge.lower > 1e-12 * abs(edge.lower):
+                least = 0.01 * tiny * mass
+                rows, nearest, fit = measure(
+                    mesh.points, mesh.supports, block, scratch, count, least, work
+                )
+                edge.twin = nearest if fit > kept * (1 - 1e-6) else NOBODY
+                length = pack(mesh.points, mesh.cornered, mesh.uppers, block, rows, work, mixture)
+        interpolate(mesh.points, block, scratch, count, mixture, length)
+        tie(mesh, edge, first, scratch, count, mixture, length)
+        gap, inherited = _gaps(mesh, index)
+        if gap - inherited <= max(HELPS * leak, STALE * (1 - tables.discount) * gap):
+            break
+
+
+@inline
+def _follow(
+    mesh: Mesh, trials: Trials, point: int, option: Any, discount: float, draw: float
+) -> int:
+    """Credit an action's edges with their leaks, and draw the next point, if there is one."""
+    total, lower, gaps = 1e-300, 0.0, trials.gaps
+    for rank in range(option.count):
+        gaps[0, rank], gaps[1, rank] = _gaps(mesh, option.first + rank)
+        total += gaps[0, rank]
+        lower += mesh.edges[option.first + rank].lower
+    mesh.visits[point] += 1
+    lag = option.reward + discount * lower - mesh.lowers[point]
+    mesh.lagging[point] |= lag > LAG * (1 - discount) * total or mesh.visits[point] == FIRST_BACKUP
+
+    left, following = draw * total, NOBODY
+    for rank in range(option.count):
+        edge, gap, inherited = mesh.edges[option.first + rank], gaps[0, rank], gaps[1, rank]
+        edge.credit += max(gap - inherited, STALE * (1 - discount) * gap) / total
+        if 0 <= left < inherited:
+            start, stop = edge.start, edge.start + edge.length
+            points, weights = mesh.share_points[start:stop], mesh.share_weights[start:stop]
+            following = _draw(mesh, points, weights, left / inherited)
+        left -= inherited
+    return following
+
+
 @kernel
 def run(
     tables: Tables,
     mesh: Mesh,
-    lookahead: Lookahead,
+    library: Library,
+    bound: Floats,
     trials: Trials,
     draws: Floats,
     jobs: int,
     tiny: float,
-    gaps: Floats,
     scratch: Scratch,
     work: Packing,
-) -> int:
-    """Run trials until `draws` or `jobs` run out, and return the jobs left. A job mixes an edge."""
-    discount, path, threshold, depth = tables.discount, trials.path, trials.threshold, 0
-    point = NOBODY
+    mixture: Mixture,
+) -> None:
+    """Run trials until `draws` or `jobs` run out. A job is the mending of one edge."""
+    discount, path, threshold, stack = (
+        tables.discount,
+        trials.path,
+        trials.threshold,
+        mesh.points.stack,
+    )
+    point, depth = np.int64(NOBODY), 0
     for draw in draws:
         if point == NOBODY or depth == len(path) or jobs <= 0:
             for step in range(depth - 1, -1, -1):
@@ -106,47 +195,33 @@ def run(
             if point == NOBODY or jobs <= 0:
                 break
             continue
-        path[depth] = point
-        depth += 1
-        threshold[0] *= 1 - 1e-3 / STEPS_A_JOB
-
-        action = _best_option(mesh, point, discount)
-        option = mesh.options[point, action]
-        if option.first == UNEXPANDED:
-            edges = expand(tables, mesh, lookahead, point, action, tiny, scratch, work)
-            jobs, depth = jobs - max(edges, 1), depth - 1
-            threshold[0] *= 1.001 ** max(edges, 0)
-            point = NOBODY if edges == FULL else point
-            continue
-
-        total, lower = 1e-300, 0.0
+        here, block, action = point, stack.blocks[point], _best_option(mesh, point, discount)
+        option = mesh.options[here, action]
+        pushed = fresh = option.first == UNEXPANDED
+        if pushed:
+            option.reward = push(tables, block, action, row_of(stack, here), scratch.arrived)
+            expand(tables, mesh, option, block, action, scratch)
+            point = NOBODY if option.first == UNEXPANDED else here
+        else:
+            path[depth], point = here, _follow(mesh, trials, here, option, discount, draw)
+            depth += 1
+            threshold[0] /= 1 + ADAPTATION / STEPS_A_JOB
         for rank in range(option.count):
-            gaps[0, rank], gaps[1, rank] = _gaps(mesh, option.first + rank)
-            total += gaps[0, rank]
-            lower += mesh.edges[option.first + rank].lower
-        lag = option.reward + discount * lower - mesh.lowers[point]
-        trials.visits[point] += 1
-        if lag > LAG * (1 - discount) * total or trials.visits[point] == 8:
-            trials.lagging[point] = True
-
-        here, left, point = point, draw * total, NOBODY
-        for rank in range(option.count):
-            edge, gap, inherited = mesh.edges[option.first + rank], gaps[0, rank], gaps[1, rank]
-            edge.credit += max(gap - inherited, STALE * (1 - discount) * gap) / total
-            if 0 <= left < inherited:
-                shares = slice(edge.start, edge.start + edge.length)
-                point = _draw(
-                    mesh, mesh.share_points[shares], mesh.share_weights[shares], left / inherited
+            if mesh.edges[option.first + rank].credit > threshold[0]:
+                if not pushed:
+                    push(tables, block, action, row_of(stack, here), scratch.arrived)
+                leak = np.inf if fresh else trials.gaps[0, rank] - trials.gaps[1, rank]
+                _mend(
+                    tables,
+                    mesh,
+                    library,
+                    bound,
+                    option.first + rank,
+                    leak,
+                    tiny,
+                    scratch,
+                    work,
+                    mixture,
                 )
-            left -= inherited
-            if edge.credit > threshold[0]:
-                stack = mesh.points.stack
-                push(tables, stack.blocks[here], action, row_of(stack, here), scratch.arrived)
-                count = refresh(tables, mesh, lookahead, edge, tiny, scratch, work)
-                after, kept = _gaps(mesh, option.first + rank)
-                leak = after - kept
-                if leak > max(HELPS * (gap - inherited), STALE * (1 - discount) * after):
-                    pin(tables, mesh, lookahead, edge, count, tiny, scratch, work)
-                jobs -= 1
-                threshold[0] *= 1.001
-    return jobs
+                pushed, jobs = True, jobs - 1
+                threshold[0] *= 1 + ADAPTATION

@@ -4,9 +4,10 @@ import numpy as np
 
 from shortmem.compiled import Floats, Ints, inline, kernel
 from shortmem.planning.backups import Lookahead, hope
-from shortmem.planning.library import best, highest
+from shortmem.planning.library import Library, best, highest
 from shortmem.planning.space import (
     Scratch,
+    Space,
     Stack,
     Tables,
     branches_of,
@@ -19,6 +20,43 @@ from shortmem.planning.space import (
 # How a stretch of a run picks its actions: by the best vector, by the informed bound at the
 # belief, by the informed bound at the hidden state, or at random.
 GREEDY, HOPEFUL, INFORMED, RANDOM = range(4)
+OTHER_HABITS = np.array([GREEDY, HOPEFUL, INFORMED, INFORMED])
+MOST_RANDOM = 0.6  # the greatest share of a run's actions that are random
+LONGEST_RUN = 400  # unless there is a horizon
+BATCH_ENTRIES = 8_000_000
+
+
+def simulate(
+    space: Space,
+    lookahead: Lookahead,
+    actions: Ints,
+    steps: int,
+    closed: float,
+    rng: np.random.Generator,
+) -> Stack:
+    """The beliefs of whole runs, about `steps` in all. `actions` go with the library's vectors.
+
+    A run is greedy, but for one stretch of another habit and a sprinkling of random actions.
+    """
+    task = space.task
+    length = task.horizon or int(min(3 * task.lookahead + 2, LONGEST_RUN))
+    runs, times = steps // min(length, 10) + 1, np.arange(length)
+    starts, lengths = length ** rng.random((2, runs, 1))
+    others = OTHER_HABITS[rng.integers(len(OTHER_HABITS), size=(runs, 1))]
+    habits = np.where((times > starts - 2) & (times < starts + 2 * lengths), others, GREEDY)
+    habits[rng.random(habits.shape) < MOST_RANDOM * rng.random((runs, 1)) ** 2] = RANDOM
+
+    draws = rng.random((steps + length, 4))
+    entries = min(
+        len(draws) * int(space.sizes.max()), BATCH_ENTRIES + len(space.tables.cell_states)
+    )
+    beliefs = Stack(
+        np.empty(len(draws), np.int64), np.zeros(len(draws) + 1, np.int64), np.empty(entries)
+    )
+    arguments = (actions, space.roots, habits, draws, closed, beliefs, space.scratch)
+    return beliefs.part(
+        slice(0, _walk(space.tables, lookahead.library, lookahead.bound, *arguments))
+    )
 
 
 @inline
@@ -39,20 +77,22 @@ def _step(tables: Tables, block: int, action: int, state: int, draws: Floats) ->
     start, stop = tables.move_offsets[row], tables.move_offsets[row + 1]
     if start == stop:
         return state, -1
-    state = np.int64(tables.move_states[start + _draw(tables.move_chances[start:stop], draws[0])])
+    cell = tables.move_cells[start + _draw(tables.move_chances[start:stop], draws[0])]
     first, width = branches_of(tables, block, action)
     chosen, left = -1, draws[1]
     for branch in range(first, first + width):
+        own = cell - tables.cell_offsets[tables.branch_blocks[branch]]
         for entry in range(tables.entry_offsets[branch], tables.entry_offsets[branch + 1]):
-            if tables.entry_states[entry] == state and left >= 0:
+            if tables.entry_cells[entry] == own and tables.entry_chances[entry] > 0 and left >= 0:
                 chosen, left = branch, left - tables.entry_chances[entry]
-    return state, chosen
+    return np.int64(tables.cell_states[cell]), chosen  # type: ignore[return-value]
 
 
 @kernel
-def walk(
+def _walk(
     tables: Tables,
-    lookahead: Lookahead,
+    library: Library,
+    bound: Floats,
     actions: Ints,
     roots: Stack,
     habits: Ints,
@@ -63,7 +103,7 @@ def walk(
 ) -> int:
     """Fill `beliefs` with runs, and return how many beliefs that made.
 
-    `actions` are those of the library's vectors. Run r takes step t by `habits[r, t]`, and ends
+    Run r takes step t by `habits[r, t]`, and ends
     early where the bounds are within `closed` of each other. Each step uses a row of `draws`.
     """
     size = 0
@@ -84,11 +124,8 @@ def walk(
             )
             if end > len(beliefs.data):
                 return size
-            holder, held = best(lookahead.library, block, scratch, count, mass, np.int64(-1))
-            if (
-                hope(tables, lookahead.bound, block, scratch, count, lookahead.hopes)
-                <= held + closed * mass
-            ):
+            holder, held = best(library, block, scratch, count, mass, np.int64(-1))
+            if hope(tables, bound, block, scratch, count) <= held + closed * mass:
                 break
             beliefs.blocks[size], beliefs.offsets[size + 1] = block, end
             belief, luck = row_of(beliefs, size), draws[size]
@@ -105,7 +142,7 @@ def walk(
             elif habit == RANDOM:
                 action = int(luck[2] * len(tables.rewards))
             else:
-                action = highest(lookahead.hopes if habit == HOPEFUL else lookahead.bound[state])
+                action = highest(scratch.hopes if habit == HOPEFUL else bound[state])
             state, branch = _step(tables, block, action, state, luck)
             if branch < 0:
                 break

@@ -83,14 +83,14 @@ class WindowSearch:
             visits, _ = occupancy(space, self._graph_with(chances), deadline)
             seen = np.flatnonzero(visits.sums() > 1e-12)
             votes = np.zeros((self._graph.nodes, n_actions))
-            found = self.lower.lookahead.back_up(space, visits.take(seen))
+            found = self.lower.lookahead.back_up(space, visits.take(seen), deadline)
+            if deadline.passed:
+                break
             votes[seen, found.actions] = visits.sums()[seen]
             votes = self._by_context(votes) + 1e-15 * chances
             chances = (
                 0.5 * chances + 0.49 * votes / votes.sum(axis=1, keepdims=True) + 0.01 / n_actions
             )
-            if deadline.passed:
-                break
         return chances
 
     def _climbed(self, current: Candidate, deadline: Deadline) -> Candidate:
@@ -124,7 +124,7 @@ class WindowSearch:
         return current
 
     def _round(self, soft: Candidate, deadline: Deadline) -> None:
-        """Try the policy without its rare actions, then with only its likeliest. Ties go to these."""
+        """Try the policy without its rare actions, then with only its likeliest. They win ties."""
         likeliest = np.eye(soft.chances.shape[1])[soft.chances.argmax(axis=1)]
         common = np.where(soft.chances > 0.02, soft.chances, 0) + 1e-9 * likeliest
         for chances in (common / common.sum(axis=1, keepdims=True), likeliest):

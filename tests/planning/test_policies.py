@@ -1,0 +1,104 @@
+"""Planned controllers and window policies, valued independently on the joint chain."""
+
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+import pytest
+from dense_models import generators, random_pomdp, random_rows
+from hypothesis import given, settings
+
+from shortmem import Controller, WindowPolicy, load_model
+from shortmem.analysis import exact_value
+from shortmem.models.problems import random_model, t_maze, tiger
+from shortmem.planning import Planner, controller_value
+
+
+def varied_model(rng):
+    model = random_pomdp(rng)
+    if rng.random() < 0.5:
+        model = replace(model, first_emissions=model.emission_matrix(0))
+    return model.with_objective(horizon=int(rng.integers(1, 6))) if rng.random() < 0.4 else model
+
+
+def assert_true(model, found):
+    assert found.value.exact
+    assert exact_value(model, found.policy) == pytest.approx(found.value.mean, abs=1e-6)
+    assert found.value.mean <= found.optimal[0] <= found.optimal[1]
+
+
+@settings(max_examples=25)
+@given(generators)
+def test_a_controller_is_worth_what_the_plan_says(rng):
+    model, most = varied_model(rng), [None, 1, 2, 3][rng.integers(4)]
+    found = Planner(model, seconds=0.08).controller(most)
+    assert_true(model, found)
+    assert found.policy.nodes <= (most or np.inf)
+
+
+@settings(max_examples=25)
+@given(generators)
+def test_a_window_policy_is_worth_what_the_plan_says(rng):
+    model, window = varied_model(rng), int(rng.integers(4))
+    found = Planner(model, seconds=0.1).window_policy(window)
+    assert_true(model, found)
+    assert found.policy.window == window
+
+
+@given(generators)
+def test_stochastic_controllers_are_valued_as_on_the_joint_chain(rng):
+    model, counts = varied_model(rng), rng.integers(1, 4, 4)
+    width = model.interface.column_sizes[0] + 1
+    controller = Controller(
+        model.interface,
+        starts=rng.integers(4, size=width),
+        offsets=np.cumsum([0, *counts]),
+        actions=rng.integers(model.n_actions, size=counts.sum()),
+        probabilities=np.concatenate([random_rows(rng, count) for count in counts]),
+        successors=rng.integers(4, size=(counts.sum(), width)),
+    )
+    assert controller_value(model, controller) == pytest.approx(
+        exact_value(model, controller), abs=1e-6
+    )
+
+
+@pytest.mark.parametrize(("model", "nodes"), [(tiger(), 5), (t_maze(length=12), 4)])
+def test_the_default_controller_is_optimal_and_smallest(model, nodes):
+    found = Planner(model, seconds=10).controller()
+    assert_true(model, found)
+    assert found.policy.nodes == nodes
+    assert found.value.mean == pytest.approx(found.optimal[1], rel=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_two_nodes_match_the_best_of_all_such_controllers(seed):
+    model = random_model(states=4, actions=2, observations=2, seed=seed)
+    best = max(
+        exact_value(
+            model, Controller.deterministic(model.interface, actions, np.reshape(links, (2, 2)))
+        )
+        for actions, links in product(product(range(2), repeat=2), product(range(2), repeat=4))
+    )
+    assert Planner(model, seconds=10, gap=0.05).controller(2).value.mean == pytest.approx(
+        best, abs=1e-4
+    )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_deterministic_memoryless_policy_is_better(seed):
+    model = random_model(states=5, actions=2, observations=3, seed=seed)
+    best = max(
+        exact_value(model, WindowPolicy.from_table(model.interface, np.eye(2)[list(actions)]))
+        for actions in product(range(2), repeat=3)
+    )
+    assert Planner(model, seconds=10, gap=0.05).window_policy(0).value.mean >= best - 1e-4
+
+
+def test_a_long_enough_window_solves_the_maze():
+    found = Planner(t_maze(length=6), seconds=10).window_policy(8)
+    assert found.value.mean == pytest.approx(found.optimal[1], rel=1e-4)
+
+
+def test_cheese_is_optimal_with_four_nodes(public_data):
+    found = Planner(load_model(public_data / "models" / "cheese.95.pomdp"), 10).controller(4)
+    assert found.value.mean == pytest.approx(3.4862, abs=1e-4)
