@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from shortmem.commands.export import export
     from shortmem.commands.info import info
     from shortmem.commands.learn import learn
+    from shortmem.commands.memory import memory
     from shortmem.commands.plan import plan
     from shortmem.commands.simulate import simulate
     from shortmem.commands.sweep import sweep
@@ -54,6 +55,7 @@ _MODULES = {
     "learn": "commands.learn",
     "load_model": "formats.models",
     "load_policy": "formats.policies",
+    "memory": "commands.memory",
     "plan": "commands.plan",
     "read_log": "formats.logs.reader",
     "save_model": "formats.models",
@@ -84,6 +86,7 @@ __all__ = [
     "learn",
     "load_model",
     "load_policy",
+    "memory",
     "plan",
     "read_log",
     "save_model",

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from shortmem.cli import certify, evaluate, export, info, learn, plan, simulate, sweep
+from shortmem.cli import certify, evaluate, export, info, learn, memory, plan, simulate, sweep
 from shortmem.errors import InputError, ShortmemError
 
 app = typer.Typer(
@@ -20,6 +20,7 @@ for command in (
     learn.learn,
     evaluate.evaluate,
     simulate.simulate,
+    memory.memory,
     plan.plan,
     certify.certify,
     export.export,

@@ -1,6 +1,7 @@
 """`learn`: a policy from experience alone."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -11,14 +12,16 @@ from threadpoolctl import threadpool_limits
 from shortmem import specs, storage
 from shortmem.analysis import Value, value_of
 from shortmem.commands.inputs import SOURCE_OPTIONS, count_jobs, open_policy, opened
+from shortmem.commands.plan import verdict
 from shortmem.commands.result import Result, python_only
 from shortmem.commands.running import Progress, budget_for, stopping_on_interrupt
-from shortmem.errors import Interrupted, SourceError
+from shortmem.errors import Interrupted, SourceError, TooLargeError
 from shortmem.learning import METHODS, Budget, Learner, Task
 from shortmem.learning.offline.trial import Trial
+from shortmem.planning import rough_upper_bound, showing_rewards
 from shortmem.policies import Policy
 from shortmem.policies.base import check_policy_path
-from shortmem.sources import Source, new_generator
+from shortmem.sources import ModelSource, Source, new_generator
 from shortmem.sources.log import LogSource
 
 CURVE_POINTS = 200
@@ -33,6 +36,8 @@ class Learned(Result):
     method: str
     value: float | None = None
     interval: tuple[float, float] | None = None
+    optimal: tuple[float, float] | None = None
+    gap: float | None = None
     window: int
     steps: int
     episodes: int
@@ -96,10 +101,14 @@ def learn(
         )
         try:
             if failure is None and not budget.stop.is_set():
-                value, verdict = appraise(policy)
+                value, findings = appraise(policy)
                 value = value.signed(system.sign)
                 result.value, result.interval = value.mean, value.interval
-                result.details |= verdict
+                result.optimal, result.gap = (
+                    findings.pop("optimal", None),
+                    findings.pop("gap", None),
+                )
+                result.details |= findings
         except KeyboardInterrupt:
             budget.stop.set()
         except SourceError as error:
@@ -124,7 +133,13 @@ def _appraise(
     source: Source, rng: np.random.Generator, policy: Policy
 ) -> tuple[Value, dict[str, Any]]:
     """The policy's value in rewards and, where it is cheap to prove, its distance from the best."""
-    return value_of(source, policy, rng), {}
+    value = value_of(source, policy, rng)
+    if isinstance(source, ModelSource) and value.exact:
+        with suppress(TooLargeError):
+            seen = showing_rewards(source.model) if policy.reads_rewards else source.model
+            judged = verdict(source.model, value, (value.mean, rough_upper_bound(seen)))
+            return value, {key: judged[key] for key in ("optimal", "gap")}
+    return value, {}
 
 
 def _train(
