@@ -12,8 +12,15 @@ def export(
     policy: Annotated[
         str, Argument(metavar="POLICY", help="A saved policy, or a controller's JSON file.")
     ],
-    format: Annotated[str, Option(metavar="F", help="controller: a graph of nodes, as JSON.")],
     out: Annotated[Path, Option(metavar="FILE", help="Where to write it.")],
+    format: Annotated[
+        str | None,
+        Option(
+            metavar="F",
+            help="python, c (a header), controller (JSON) or dot (Graphviz).  "
+            "[default: by the suffix of --out]",
+        ),
+    ] = None,
     as_json: flags.Json = False,
 ) -> None:
     """Write a policy in a form that runs without shortmem."""
