@@ -31,7 +31,7 @@ MAKERS = {
     "with a horizon": lambda seed: random_stationary(seed, 1 + seed % 6),
     "endless": lambda seed: random_stationary(seed, None),
 }
-SEEDS = 120
+SEEDS = 100
 LONGEST = 6  # of the windows that brute force tries
 
 

@@ -189,3 +189,19 @@ def test_a_table_has_an_axis_for_each_slot():
 def test_bad_options(options, complaint):
     with pytest.raises(InputError, match=complaint):
         shortmem.learn("lock:memory=2", method="golf", **options)
+
+
+def test_start_values_are_within_epsilon():
+    functions, errors = own_class(hadamard()), []
+    for seed in range(20):
+        learner = exact_golf(task := task_for(hadamard(), seed), functions=functions, epsilon=0.02)
+        learner.advance(task.budget)
+        errors.append(np.abs(learner.candidates.start_values - [*[7 / 8] * 15, 3 / 4]).max())
+    assert task.budget.episodes == np.ceil(np.log(2 * 16 / 0.05) / (2 * 0.02**2))
+    assert 0 < max(errors) < 0.02
+
+
+def test_plain_golf_solves_the_hadamard_instance_too():
+    result = shortmem.learn("hadamard", method="golf", plain=True, single_policy=True, epochs=100)
+    assert result.value == pytest.approx(3 / 4)
+    assert result.episodes == result.start_episodes + 100

@@ -30,7 +30,7 @@ from shortmem.learning.episodes import (
 )
 from shortmem.numbering import Numbering
 from shortmem.policies import Controller, Mixture, Policy, WindowPolicy
-from shortmem.sources import BATCH, UNLIMITED, Source
+from shortmem.sources import BATCH, UNLIMITED, ModelSource, Source
 from shortmem.steps import PAD, TRUNCATED, Windows
 
 MAX_SEQUENCES = 10**9  # A^H: beyond it, no policy would meet an episode that it could have played
@@ -189,9 +189,11 @@ class _BeliefOperators:
                 "more. Pass a list as policies=... in Python."
             )
         check_counts(latent_states=width)
-        self.width = width or declared(source, "width") or declared(source, "n_states")
-        if self.width is None:
+        if width is None and isinstance(source, ModelSource):
+            width = declared(source, "width") or source.model.n_states
+        if width is None:
             raise InputError(f"give --latent-states: how many hidden states {source.name} has")
+        self.width = width
         table = self.width**2 * interface.n_actions * interface.column_sizes[0]
         if table > MAX_SEARCH_TABLE:
             raise TooLargeError(

@@ -66,6 +66,9 @@ class FiniteClass(ABC):
         (observation, action, …, observation). Otherwise it is a position in `windows[level]`.
         `extra` holds, in the same form, the functions that G has beyond F.
         """
+        if not isinstance(windows, Sequence):
+            check_window(windows)
+            windows = int(windows)
         own = [as_numbers(table, "a class's table") for table in tables]
         more = _one_a_level(extra, len(own))
         whole = []

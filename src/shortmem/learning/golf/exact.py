@@ -28,7 +28,7 @@ from shortmem.policies.function_class import FiniteClass
 from shortmem.sources.model import ModelStream
 from shortmem.steps import Steps
 
-__all__ = ["brings_class", "exact_golf"]
+__all__ = ["as_radius", "brings_class", "exact_golf"]
 
 DEFAULT_EPOCHS = 2000  # unless the user sets the epochs or a budget
 
@@ -114,7 +114,7 @@ def exact_golf(
         radius = theorem_radius(functions.log_size(extra=True), planned, horizon, delta)
     return ExactLoop(
         task,
-        FiniteSet(functions, source, _as_radius(radius), scale.span),
+        FiniteSet(functions, source, as_radius(radius), scale.span),
         scale,
         start_episodes=start_episodes,
         epochs=epochs,
@@ -123,7 +123,7 @@ def exact_golf(
     )
 
 
-def _as_radius(given: str | float) -> float:
+def as_radius(given: str | float) -> float:
     try:
         radius = float(given)
     except ValueError:

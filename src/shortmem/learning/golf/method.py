@@ -9,7 +9,7 @@ from shortmem.features.basis import check_window
 from shortmem.learning.base import DEFAULT_WINDOW, Task
 from shortmem.learning.episodes import Range, RewardScale, check_counts, declared, horizon_of
 from shortmem.learning.golf.encoders import read_encoder
-from shortmem.learning.golf.exact import _as_radius, brings_class, exact_golf
+from shortmem.learning.golf.exact import as_radius, brings_class, exact_golf
 from shortmem.learning.golf.guided import Estimates, GuidedGolf
 from shortmem.learning.golf.learned import LearnedClass
 from shortmem.learning.golf.linear import PRACTICAL_RADIUS, LinearClass
@@ -79,7 +79,7 @@ def golf(
         _refuse("linear", finite_only | specs.given(encoder=encoder))
         if radius == "theorem":
             raise InputError("the theorem's radius needs a finite class. Give a number instead.")
-        size = PRACTICAL_RADIUS if radius is None or radius == "practical" else _as_radius(radius)
+        size = PRACTICAL_RADIUS if radius is None or radius == "practical" else as_radius(radius)
         basis = task.basis(features, window, remember_rewards)
         candidates = LinearClass(source, basis, size, task.rng)
     as_printed = collection == "paper"
