@@ -28,6 +28,9 @@ def episodic_flags(
     radius: Annotated[
         str | None, _option("R", "golf: practical, theorem or a number.  [default: practical]")
     ] = None,
+    collection: Annotated[
+        str | None, _option("C", "golf: guided, or paper for Algorithm 1's own.  [default: guided]")
+    ] = None,
     epochs: Annotated[int | None, _option("K", "golf: stop after K epochs.")] = None,
     start_episodes: Annotated[
         int | None, _option("K", "golf: the episodes that estimate start values, K_est.")
