@@ -213,3 +213,26 @@ def test_a_large_search_is_called_a_heuristic_and_its_estimate_is_not_the_value(
     assert few.maximised_estimate > 1.2 * 0.65625 > few.value
     assert many.search == "heuristic"
     assert many.value == pytest.approx(0.65625, abs=0.02)
+
+
+class Gated(Corridor):
+    """The corridor, with a third action that would pay most and is never allowed."""
+
+    action_space = Discrete(3)
+
+    def reset(self, **options):
+        return super().reset(**options)[0], {"action_mask": np.array([1, 1, 0], np.int8)}
+
+    def step(self, action):
+        assert action < 2
+        return *super().step(action)[:4], {"action_mask": np.array([1, 1, 0], np.int8)}
+
+
+@pytest.mark.parametrize("method", ["ucbvi", "golf", "olive"])
+def test_action_masks_are_kept(method, monkeypatch):
+    monkeypatch.setattr("shortmem.analysis.values.MOST_EPISODES", 50)
+    options = dict(ON_CORRIDOR[method], horizon=3, jobs=1, return_range="0,6")
+    if "functions" in options:
+        options["functions"] = FiniteClass.from_tables([[[[1, 5, 9]], [[6, 0, 9]]]] * 3)
+    episodes = 3000 if method == "olive" else 600
+    assert shortmem.learn(Gated, method=method, episodes=episodes, **options).value == 5
