@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from shortmem.commands.learn import learn
     from shortmem.commands.memory import memory
     from shortmem.commands.plan import plan
+    from shortmem.commands.report import report
     from shortmem.commands.simulate import simulate
     from shortmem.commands.sweep import sweep
     from shortmem.environments import WindowWrapper, as_environment
@@ -58,6 +59,7 @@ _MODULES = {
     "memory": "commands.memory",
     "plan": "commands.plan",
     "read_log": "formats.logs.reader",
+    "report": "commands.report",
     "save_model": "formats.models",
     "simulate": "commands.simulate",
     "sweep": "commands.sweep",
@@ -89,6 +91,7 @@ __all__ = [
     "memory",
     "plan",
     "read_log",
+    "report",
     "save_model",
     "simulate",
     "sweep",

@@ -4,7 +4,18 @@ import sys
 
 import typer
 
-from shortmem.cli import certify, evaluate, export, info, learn, memory, plan, simulate, sweep
+from shortmem.cli import (
+    certify,
+    evaluate,
+    export,
+    info,
+    learn,
+    memory,
+    plan,
+    report,
+    simulate,
+    sweep,
+)
 from shortmem.errors import InputError, ShortmemError
 
 app = typer.Typer(
@@ -24,6 +35,7 @@ for command in (
     plan.plan,
     certify.certify,
     export.export,
+    report.report,
     sweep.sweep,
 ):
     app.command()(command)

@@ -35,6 +35,9 @@ Horizon = Annotated[
 Seed = Annotated[int, Option(metavar="K", help="Fixes every random choice.")]
 Jobs = Annotated[int | None, Option(metavar="K", help="Cores to use.  [default: all]")]
 Out = Annotated[Path | None, Option(metavar="FILE", help="Save the policy here, as .npz.")]
+Plot = Annotated[
+    Path | None, Option(metavar="FILE", help="Draw the result here, as .png, .svg or .pdf.")
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
 

@@ -36,6 +36,7 @@ def method_flags(
         ),
     ] = None,
     out: flags.Out = None,
+    plot: flags.Plot = None,
     seed: flags.Seed = 0,
     jobs: flags.Jobs = None,
 ) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from shortmem.learning.offline.trial import Trial
 from shortmem.planning import rough_upper_bound, showing_rewards
 from shortmem.policies import Policy
 from shortmem.policies.base import check_policy_path
+from shortmem.reporting.figures import check_plot_path
 from shortmem.sources import ModelSource, Source, new_generator
 from shortmem.sources.log import LogSource
 
@@ -58,6 +60,7 @@ def learn(
     seed: int = 0,
     jobs: int | None = None,
     out: storage.FilePath | None = None,
+    plot: storage.FilePath | None = None,
     progress: Progress | None = None,
     **options: Any,
 ) -> Learned:
@@ -72,6 +75,8 @@ def learn(
     name = method.lower() if isinstance(method, str) else getattr(method, "__name__", "custom")
     if out is not None:
         check_policy_path(out)
+    if plot is not None:
+        check_plot_path(plot)
     training_rng, evaluation_rng = new_generator(seed).spawn(2)
     jobs = count_jobs(jobs)
 
@@ -117,10 +122,16 @@ def learn(
     settings = {budget.unit: budget.limit} | specs.given(discount=discount, horizon=horizon)
     for key, option in (options | source_options).items():
         settings[key] = option if isinstance(option, str | int | float) else type(option).__name__
+    if isinstance(source, str | PathLike):
+        settings["source"] = str(source)
     policy.notes = result.as_dict() | {"settings": settings, "curve": curve}
     if out is not None:
         policy.save(out)
         result.out = str(out)
+    if plot is not None:
+        from shortmem.reporting.plots import plot_policy
+
+        plot_policy(policy, plot)
     if failure is not None:
         failure.result = result
         raise failure

@@ -17,8 +17,8 @@ def print_result(result: Mapping[str, Any]) -> None:
     """Print a line for each key, then a table for each list of records."""
     # Names come from users' files, so nothing is read as markup.
     console = Console(markup=False, emoji=False, highlight=False)
-    tables = {key: value for key, value in result.items() if _is_table(value)}
-    lines = {key: _text(value) for key, value in result.items() if key not in tables}
+    tables = {key: value for key, value in result.items() if is_table(value)}
+    lines = {key: as_text(value) for key, value in result.items() if key not in tables}
     if "interval" in result and (
         key := next((k for k in ("value", "estimate") if k in result), "")
     ):
@@ -33,7 +33,7 @@ def print_result(result: Mapping[str, Any]) -> None:
         console.print(_table(key, records))
 
 
-def _is_table(value: Any) -> bool:
+def is_table(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and all(isinstance(row, dict) for row in value)
 
 
@@ -56,7 +56,7 @@ def _table(title: str, records: Sequence[Mapping[str, Any]]) -> Table:
             no_wrap=any(type(record.get(key)) in (int, float, bool) for record in records),
         )
     for record in records:
-        table.add_row(*(_text(record.get(key)) for key in keys))
+        table.add_row(*(as_text(record.get(key)) for key in keys))
     return table
 
 
@@ -64,7 +64,7 @@ def _title(key: str) -> str:
     return key.replace("_", " ")
 
 
-def _text(value: Any) -> str:
+def as_text(value: Any) -> str:
     match value:
         case None:
             return "none"
@@ -75,11 +75,11 @@ def _text(value: Any) -> str:
         case float():
             return f"{value:.6g}"
         case [float() as low, float() as high]:
-            return f"{_text(low)} to {_text(high)}"
+            return f"{as_text(low)} to {as_text(high)}"
         case list():
-            return ", ".join(map(_text, value)) or "none"
+            return ", ".join(map(as_text, value)) or "none"
         case dict():
-            return ", ".join(f"{_title(key)} {_text(item)}" for key, item in value.items())
+            return ", ".join(f"{_title(key)} {as_text(item)}" for key, item in value.items())
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(value))
 
 
