@@ -69,6 +69,21 @@ def new_figure(width: float, height: float) -> Figure:
     return Figure(figsize=(width, height), layout="constrained")
 
 
+def action_colour(action: int, n_actions: int) -> str:
+    """An action's colour in every picture. Many actions take a ramp, as they are often a grid."""
+    from matplotlib import colormaps, colors
+
+    if n_actions <= len(COLOURS):
+        return COLOURS[action]
+    return colors.to_hex(colormaps["turbo"](0.05 + 0.9 * action / (n_actions - 1)))
+
+
+def shortened(name: str, most: int = 22) -> str:
+    """A user's name on one line, short enough to draw."""
+    text = "".join(char if char.isprintable() else repr(char)[1:-1] for char in name)
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
 def save_figure(figure: Figure, path: FilePath) -> None:
     check_plot_path(path)
     with replacing(path) as file:

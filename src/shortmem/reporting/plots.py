@@ -1,0 +1,117 @@
+"""Pictures of a policy: its learning curve, its value and its graph."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.ticker import EngFormatter
+
+from shortmem.policies import Policy
+from shortmem.reporting.figures import (
+    BLUE,
+    GREEN,
+    MUTED,
+    ORANGE,
+    new_figure,
+    save_figure,
+    shortened,
+    styled,
+)
+from shortmem.reporting.graph import draw_graph, graph_size
+from shortmem.reporting.sketch import Sketch, sketch_of
+from shortmem.sources import Source, new_generator
+from shortmem.storage import FilePath
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+EARLY = 0.1  # a wild value in this first share of a run may fall off the curve's scale
+
+
+def plot_policy(policy: Policy, path: FilePath, source: Source | None = None) -> None:
+    """What `--plot` draws: the learning curve or else the value, beside any readable graph."""
+    sketch, notes = sketch_of(policy, source, new_generator(0)), policy.notes
+    with styled():
+        if sketch is not None and (sketch.whole or source is not None):
+            width, height = graph_size(sketch)
+            figure = new_figure(width + 4.6, max(height, 3) + 0.4)
+            left, axes = figure.subplots(1, 2, width_ratios=[width, 4])
+            draw_graph(left, sketch)
+            count = sketch.controller.nodes
+            shown = "" if sketch.whole else f", pruned to {len(sketch.drawn)} likely ones"
+            left.set_title(f"A controller with {count:,} node{'s' * (count > 1)}{shown}")
+        else:
+            figure = new_figure(6.4, 3.8)
+            axes = figure.subplots()
+        (draw_curve if has_curve(notes) else draw_value)(axes, notes)
+        activity = "Learning" if has_curve(notes) else "Value"
+        axes.set_title(f"{activity} on {shortened(notes.get('source', 'its source'), 40)}")
+        save_figure(figure, path)
+
+
+def has_curve(notes: Mapping[str, Any]) -> bool:
+    return len(notes.get("curve", ())) > 1
+
+
+def draw_curve(axes: Axes, notes: Mapping[str, Any]) -> None:
+    """The learner's running figure includes its exploration, so the final value is marked too."""
+    steps, values = np.array(notes["curve"], float).T
+    axes.plot(steps, values, color=BLUE, linewidth=1.6, label="while learning")
+    if notes.get("optimal") and None not in notes["optimal"]:
+        axes.axhspan(*notes["optimal"], color=GREEN, alpha=0.25, lw=1.5, label="optimal")
+    if notes.get("value") is not None:
+        style: dict[str, Any] = {"fmt": "o", "color": ORANGE, "capsize": 3, "zorder": 3}
+        last = notes.get("steps", steps[-1])
+        axes.errorbar(last, notes["value"], _reach(notes), label="final policy", **style)
+    axes.set(xlabel="steps of experience", ylabel="value")
+    axes.set_xlim(left=0)
+    later = values[steps >= EARLY * steps[-1]]
+    room, (low, high) = 1.2 * max(np.ptp(later), abs(later[-1])), axes.get_ylim()
+    if room and high - low > 5 * room:
+        ends = [*np.clip(values, later.min() - room, later.max() + room), notes.get("value")]
+        ends = [end for end in [*ends, *notes.get("optimal", ())] if end is not None]
+        axes.set_ylim(min(ends) - room / 10, max(ends) + room / 10)
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.legend()
+
+
+def draw_value(axes: Axes, notes: Mapping[str, Any]) -> None:
+    """The value with its interval, beside whatever it was compared with."""
+    marks = []
+    if notes.get("logged_value") is not None:
+        marks.append(("logged behaviour", notes["logged_value"], None, MUTED))
+    if notes.get("value") is not None:
+        marks.append(("this policy", notes["value"], _reach(notes), ORANGE))
+    for place, (_, value, reach, colour) in enumerate(marks):
+        axes.errorbar(place, value, reach, fmt="o", color=colour, capsize=3, zorder=3)
+        axes.annotate(f"{value:.5g}", (place, value), (9, 4), textcoords="offset points")
+    if notes.get("optimal") and None not in notes["optimal"]:
+        low, high = notes["optimal"]
+        label = f"the optimum is from {low:.5g} to {high:.5g}"
+        axes.axhspan(low, high, color=GREEN, alpha=0.25, lw=1.5, label=label)
+        room = max(high - low, 0.05 * abs(high), 1e-3)
+        axes.update_datalim([(0, low - room), (0, high + room)])
+        axes.legend(loc="lower center")
+    axes.set_xticks(range(len(marks)), [mark[0] for mark in marks])
+    axes.set(xlim=(-0.6, len(marks) - 0.4), ylabel="value")
+
+
+def _reach(notes: Mapping[str, Any]) -> Any:
+    """How far the interval reaches each way from the value, unless that is exact."""
+    reach = abs(np.array(notes.get("interval", (np.nan,) * 2), float) - notes["value"])
+    return reach[:, None] if (reach > 0).any() else None
+
+
+def curve_figure(notes: Mapping[str, Any]) -> Figure:
+    figure = new_figure(8.2, 3.1)
+    draw_curve(figure.subplots(), notes)
+    return figure
+
+
+def graph_figure(sketch: Sketch) -> Figure:
+    figure = new_figure(*graph_size(sketch))
+    draw_graph(figure.subplots(), sketch)
+    return figure
