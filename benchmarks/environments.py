@@ -84,10 +84,9 @@ def time_to_reach(name, target, seed):
 def summary(runs, name):
     seconds, means, steps, windows = zip(*runs, strict=True)
     print(name, runs, file=sys.stderr, flush=True)
-    return median(seconds), (
-        f"{median(means):.3g} in {median(seconds):.1f} s ({min(seconds):.1f} to {max(seconds):.1f}), "
-        f"{median(steps) / 1000:.0f}k steps, window {median(windows):g}"
-    )
+    timing = f"{median(seconds):.1f} s ({min(seconds):.1f} to {max(seconds):.1f})"
+    used = f"{median(steps) / 1000:.0f}k steps, window {median(windows):g}"
+    return median(seconds), f"{median(means):.3g} in {timing}, {used}"
 
 
 def warm_up():

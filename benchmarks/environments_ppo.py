@@ -15,7 +15,7 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack
 
-# Many copies and large minibatches learn these problems sooner than the library's defaults.
+# The library's defaults, except that steps and updates are batched more widely, to save time.
 COPIES, ROLLOUT, MINIBATCH = 16, 128, 256
 CHECK_EVERY = 1.07  # the score is checked each time that the seconds have grown by this factor
 

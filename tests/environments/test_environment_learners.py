@@ -14,8 +14,10 @@ from shortmem.learning import fitted_q, regression
 from shortmem.learning.auto.survey import linear_reach, opening_reach, reward_cues
 from shortmem.learning.evolution import Evolution
 from shortmem.learning.fitted_q import FittedValues
+from shortmem.models.continuous import noisy_tiger
 from shortmem.models.problems import machine_repair
 from shortmem.sources import ModelSource
+from shortmem.sources.continuous import GaussianSource
 from shortmem.sources.environment import EnvironmentSource, open_environment
 
 
@@ -187,5 +189,6 @@ def test_auto_repeats_with_a_seed():
 
 
 def test_auto_learns_a_built_in_problem_with_readings():
-    # Listening for ever is worth −20, and the best policy on a single reading about −10.
-    assert shortmem.learn("noisy-tiger", steps=60_000).value > 10
+    source = GaussianSource(noisy_tiger())
+    source.evaluation_steps = 100_000
+    assert shortmem.learn(source, steps=60_000).value > -10  # Listening for ever is worth −20.

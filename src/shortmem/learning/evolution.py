@@ -12,6 +12,7 @@ from shortmem.compiled import Floats
 MOST_CORRELATED = 200  # with more numbers than this, each has a variance and no covariances
 FASTEST_RATE = 0.15
 LEAST_SPREAD = 0.03
+GUESS_SPREAD = 0.4
 AVERAGING = 0.7
 
 
@@ -21,6 +22,14 @@ class Evolution:
         self.mean = np.zeros(size)
         self.direction = np.zeros(size)  # a running average of the mean, which is less noisy
         self.covariance = (np.eye(size) if size <= MOST_CORRELATED else np.ones(size)) / size
+
+    def start_at(self, guess: Floats) -> None:
+        """Forget the search so far, and look around `guess`."""
+        if guess.any():
+            self.mean = guess / np.linalg.norm(guess)
+            self.direction = self.mean.copy()
+            unit = np.eye(len(guess)) if self.covariance.ndim == 2 else np.ones(len(guess))
+            self.covariance = GUESS_SPREAD**2 * unit / len(guess)
 
     def sample(self, pairs: int) -> Floats:
         """(2 · pairs, size)"""

@@ -25,6 +25,7 @@ from shortmem.sources.environment import EnvironmentSource
 from shortmem.steps import Steps
 
 MAX_WEIGHTS = 20_000
+IMITATED_NUMBERS = 2_000_000
 FEWEST_PAIRS, MOST_PAIRS = 12, 32
 GROUP = 16  # members that start from the same seed
 SIMULATED = 4  # a compiled source is cheap and shares no seeds, so it gets this many times more
@@ -78,6 +79,17 @@ class Search(Learner):
                 group -= np.median(group)
         self.evolution.update(members, scores)
         self.generations += 1
+
+    def imitate(self, sample: Steps) -> None:
+        """Start again from the weights that best predict the sample's actions."""
+        if self.basis.reads_action:
+            return
+        rows = np.flatnonzero(sample.kinds)[-IMITATED_NUMBERS // self.basis.size :]
+        features = self.basis.encode(sample, rows).matrix(self.basis.size).toarray()
+        n_actions = self.source.interface.n_actions
+        taken = (sample.actions[rows, None] == np.arange(n_actions)) - 1 / n_actions
+        weights = np.linalg.lstsq(features.T @ features, features.T @ taken, 1e-9)[0]
+        self.evolution.start_at(weights[:, 0] if n_actions == 2 else weights.ravel())
 
     def policy(self) -> WindowPolicy:
         weights = self._weights(self.evolution.direction[None])[0]

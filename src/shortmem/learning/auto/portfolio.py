@@ -22,18 +22,20 @@ from shortmem.learning.auto.proposals import Proposal, Proposals
 from shortmem.learning.base import Learner, Task
 from shortmem.learning.budget import Budget
 from shortmem.learning.fitted_q import FittedQ
+from shortmem.learning.search import Search
 from shortmem.policies import Policy, WindowPolicy
 from shortmem.sources.batches import joined
 from shortmem.steps import Steps
 
 FIRST_SURVEY, SECOND_SURVEY = 4000, 30_000  # steps
-SECOND_SURVEY_AFTER = 60_000
+SECOND_SURVEY_AFTER = 50_000
 SURVEY_NUMBERS = 30_000_000
 SURVEY_EXPLORATION = 0.3
 SHORTEST_TURN = 1500  # steps
 TURN, DUEL = 0.1, 0.06  # their sizes, as shares of the experience so far
 FAVOUR = 2.5  # how much more a learner gets than the one ranked next
 LEAST_FAVOUR = 0.04
+TRUSTED_STEPS = 100_000
 
 
 @dataclass(eq=False)
@@ -49,7 +51,8 @@ class Portfolio(Learner):
         self.propose = propose
         self.contenders: list[Contender] = []
         self.duels = Duels(task, Entry(WindowPolicy.uniform(task.source.interface), None))
-        self._sample: Steps | None = None
+        self._sample = Steps.blank(task.source.interface, 0)
+        self._surveys = 0
         self._turns = self._run()
 
     def advance(self, budget: Budget) -> None:
@@ -79,7 +82,6 @@ class Portfolio(Learner):
     def _run(self) -> Iterator[None]:
         budget = self.task.budget
         yield from self._survey(self.duels.champion.policy, FIRST_SURVEY)
-        resurveyed = False
         while contender := self._next():
             yield from self._turn(contender)
             yield from self.duels.confirm()
@@ -89,20 +91,28 @@ class Portfolio(Learner):
             owner = self.duels.champion.owner
             if self.duels.flawless or budget.spent or (owner and owner.learner.finished):
                 return
-            if not resurveyed and budget.steps >= SECOND_SURVEY_AFTER and budget.fraction < 0.5:
-                resurveyed = True
+            if self._surveys == 1 and budget.steps >= SECOND_SURVEY_AFTER and budget.fraction < 0.5:
                 yield from self._survey(Wavering.of(self.duels.champion.policy), SECOND_SURVEY)
         if all(contender.candidate.diverged for contender in self.contenders):
             raise DivergenceError("every learner diverged. Try other --features.")
 
     def _shorten(self) -> Iterator[None]:
         """Before stopping, see if a shorter window can learn as much from the champion's steps."""
-        if self.duels.champion.policy.window > 1 and not self.task.budget.spent:
-            yield from self._survey(Wavering.of(self.duels.champion.policy), 2 * FIRST_SURVEY)
-            for contender in self.contenders:
-                shorter = contender.candidate.label["window"] < self.duels.champion.policy.window
-                if shorter and not contender.candidate.diverged and not self.task.budget.spent:
-                    yield from self._turn(contender)
+        budget, duels = self.task.budget, self.duels
+        if budget.spent or not duels.champion.policy.window:
+            return
+        yield from self._survey(Wavering.of(duels.champion.policy), 2 * FIRST_SURVEY)
+        for contender in sorted(self.contenders, key=lambda c: c.candidate.label["window"]):
+            candidate = contender.candidate
+            taught = candidate.label["method"] in ("fitted-q", "search") and not candidate.diverged
+            if (
+                taught
+                and candidate.label["window"] < duels.champion.policy.window
+                and not budget.spent
+            ):
+                if isinstance(candidate.learner, Search):
+                    candidate.learner.imitate(self._sample)
+                yield from self._turn(contender)
 
     def _survey(self, policy: Policy, steps: int) -> Iterator[None]:
         budget, source = self.task.budget, self.task.source
@@ -118,10 +128,17 @@ class Portfolio(Learner):
             if not budget.spent:
                 yield
         self._sample = joined(batches)
+        self._surveys += 1
         for contender in self.contenders:
-            if isinstance(contender.candidate.learner, FittedQ):
-                contender.candidate.learner.learn_from(self._sample)
+            self._teach(contender.candidate.learner, imitate=False)
         self._enrol(self.propose(self._sample))
+
+    def _teach(self, learner: Learner | None, imitate: bool) -> None:
+        """Pass on the last survey. All but the first show mostly what the champion does."""
+        if isinstance(learner, FittedQ):
+            learner.learn_from(self._sample)
+        elif isinstance(learner, Search) and imitate:
+            learner.imitate(self._sample)
 
     def _enrol(self, proposals: list[Proposal]) -> None:
         """Add what is new, ranked first. It replaces any loser that had the same role."""
@@ -143,9 +160,16 @@ class Portfolio(Learner):
             if not contender.candidate.diverged
             and not (contender.candidate.learner and contender.candidate.learner.finished)
         ]
+        if not able:
+            return None
         able.sort(key=lambda contender: np.inf if contender.level is None else -contender.level)
         shares = np.maximum(FAVOUR ** -np.arange(len(able)), LEAST_FAVOUR)
-        return able[np.argmin([c.used for c in able] / shares)] if able else None
+        # One poor start says little, so early on the likeliest proposals keep a share regardless.
+        budget = self.task.budget
+        trust = 1 / (1 + budget.steps / TRUSTED_STEPS)
+        shares += [trust * FAVOUR ** -max(self.contenders.index(c) - 1, 0) / 2 for c in able]
+        turn = (budget.limit - budget.left) * SHORTEST_TURN / budget.steps
+        return able[np.argmin([contender.used + turn for contender in able] / shares)]
 
     def _turn(self, contender: Contender) -> Iterator[None]:
         budget, candidate, duels = self.task.budget, contender.candidate, self.duels
@@ -154,8 +178,7 @@ class Portfolio(Learner):
         try:
             if candidate.learner is None:
                 candidate.learner = candidate.make(self.task)
-                if isinstance(candidate.learner, FittedQ) and self._sample is not None:
-                    candidate.learner.learn_from(self._sample)
+                self._teach(candidate.learner, imitate=self._surveys > 1)
             learner = candidate.learner
             while not (budget.spent or learner.finished):
                 learner.advance(budget)
