@@ -12,7 +12,7 @@ from shortmem.sources import ModelSource, new_generator
 
 options = arguments(__doc__)
 planned = shortmem.plan("tiger", gap=1e-6)
-learned = shortmem.learn("tiger", steps=20_000 if options.small else 3_000_000)
+learned = shortmem.learn("tiger", steps=20_000 if options.small else None)
 
 with styled():
     figure = new_figure(10.2, 3.5)

@@ -162,6 +162,13 @@ def test_a_discrete_greedy_policy_needs_only_the_standard_library(tmp_path):
     assert int(output) == policy.agent().reset()
 
 
+def test_a_built_in_problem_with_readings_takes_plain_numbers(tmp_path):
+    policy, events, _ = played("fourier")
+    plain = replace(policy, interface=Interface(SENSORS.actions, readings=SENSORS.readings))
+    actions = play(exported(plain, tmp_path)["Agent"](), events[:200])
+    assert [str(SENSORS.decode(action)) for action in actions] == played("fourier")[2][:200]
+
+
 def test_a_controller_from_json_keeps_its_names_and_otherwise(tmp_path):
     (tmp_path / "c.json").write_text(
         '{"start": 0, "nodes": [[{"action": "a", "next": {"x": 1}, "otherwise": 0}],'

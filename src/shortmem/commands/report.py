@@ -78,7 +78,7 @@ def report(
         file.write(page.encode(errors="backslashreplace"))
     worth = judged or chosen.notes
     keys = ("source", "value", "interval", "optimal", "gap")
-    return Reported(**{key: worth.get(key) for key in keys}, out=str(out))
+    return Reported(**{key: worth[key] for key in keys if key in worth}, out=str(out))
 
 
 def _judge(source: Source, policy: Policy, seconds: float | None, seed: int) -> dict[str, Any]:

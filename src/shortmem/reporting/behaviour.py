@@ -38,8 +38,11 @@ def sample_windows(
     """Windows that the policy meets, and the action that it takes in each."""
     source, policy = meet(source or MadeUp(policy), policy)
     width = (policy.window + 1) * (len(policy.interface.columns) + len(policy.interface.readings))
+    count = min(STEPS, max(MOST_NUMBERS // (width + 1), 200))
+    if isinstance(source, LogSource):  # No step may be replayed twice.
+        count = min(count, len(source.experience(policy.window).rows))
     parts, taken = [], []
-    for batch in _batches(policy, source, rng, min(STEPS, max(MOST_NUMBERS // (width + 1), 200))):
+    for batch in _batches(policy, source, rng, count):
         rows = np.flatnonzero(batch.kinds)
         parts.append(batch.windows(rows, policy.window))
         if isinstance(source, LogSource):  # Its actions are somebody else's.
@@ -101,7 +104,8 @@ class MadeUp(Source):
 
     def __init__(self, policy: Policy) -> None:
         self.interface, self.length = policy.interface, 60
-        self.rewards, self.scales = np.zeros(1), _Scales(0.0, np.ones(len(self.interface.readings)))
+        self.rewards: Floats = np.zeros(1)
+        self.scales = _Scales(0.0, np.ones(len(self.interface.readings)))
         if isinstance(policy, WindowPolicy):
             basis = policy.basis
             timed = basis.oldest_age > basis.window + 1

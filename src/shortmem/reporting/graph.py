@@ -13,7 +13,7 @@ from matplotlib.patches import FancyBboxPatch, Polygon
 
 from shortmem.reporting.figures import INK, MUTED, action_colour, shortened
 from shortmem.reporting.placement import place
-from shortmem.reporting.sketch import Node, Sketch
+from shortmem.reporting.sketch import MOST_STARTS, Node, Sketch
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -53,7 +53,7 @@ def draw_graph(axes: Axes, sketch: Sketch) -> None:
     order = {node.number: k for k, node in enumerate(sketch.drawn)}
     links = [(node, link) for node in sketch.drawn for link in node.links]
     pairs = [(order[node.number], order[link.target]) for node, link in links]
-    starts = [link for link in sketch.starts if link.target in order][:3]
+    starts = sketch.starts[:MOST_STARTS]
     points = (place(len(order), pairs, order[starts[0].target], size - 2 * MARGIN) + MARGIN) @ [
         1,
         1j,
@@ -175,7 +175,7 @@ def _lines(labels: list[str]) -> list[str]:
 
 def _bezier(controls: Any) -> Any:
     t = np.linspace(0, 1, 160)[:, None]
-    return ([1, 3, 3, 1] * t ** np.arange(4) * (1 - t) ** np.arange(3, -1, -1)) @ controls
+    return (np.array([1, 3, 3, 1]) * t ** np.arange(4) * (1 - t) ** np.arange(3, -1, -1)) @ controls
 
 
 def _freest(box: Box, boxes: list[Box], curves: list[Any], ways: Any) -> complex:

@@ -103,7 +103,9 @@ def _rounded(bound: float | None, digits: int, rounding: str = ROUND_CEILING) ->
 
 
 def _span(ends: list[float | None]) -> str:
-    return f"{_rounded(ends[0], 5, ROUND_FLOOR)} to {_rounded(ends[1], 5)}"
+    return "\N{NO-BREAK SPACE}".join(
+        [_rounded(ends[0], 5, ROUND_FLOOR), "to", _rounded(ends[1], 5)]
+    )
 
 
 def _percent(share: float) -> str:

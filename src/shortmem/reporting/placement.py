@@ -17,7 +17,7 @@ ARROW_ROOM = np.array([0.7, 0.4])  # and between a node and an arrow that passes
 
 
 def place(count: int, arrows: list[tuple[int, int]], first: int, size: Floats) -> Floats:
-    """(count, 2): points from 0 to `size`, with the node `first` toward the left if that is free."""
+    """(count, 2): points from 0 to `size`, with the node `first` toward the left in a tie."""
     pairs = np.array(sorted({(min(a), max(a)) for a in arrows if a[0] != a[1]}), int).reshape(-1, 2)
     if count <= 2:
         across = np.roll([0.15, 0.85], first) if count == 2 else [0.5]

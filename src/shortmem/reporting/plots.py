@@ -41,7 +41,7 @@ def plot_policy(policy: Policy, path: FilePath, source: Source | None = None) ->
             left, axes = figure.subplots(1, 2, width_ratios=[width, 4])
             draw_graph(left, sketch)
             count = sketch.controller.nodes
-            shown = "" if sketch.whole else f", pruned to {len(sketch.drawn)} likely ones"
+            shown = "" if sketch.whole else ", pruned to what is likely"
             left.set_title(f"A controller with {count:,} node{'s' * (count > 1)}{shown}")
         else:
             figure = new_figure(6.4, 3.8)
@@ -57,7 +57,7 @@ def has_curve(notes: Mapping[str, Any]) -> bool:
 
 
 def draw_curve(axes: Axes, notes: Mapping[str, Any]) -> None:
-    """The learner's running figure includes its exploration, so the final value is marked too."""
+    """The learner's running figure is rough, so the final policy's value is marked too."""
     steps, values = np.array(notes["curve"], float).T
     axes.plot(steps, values, color=BLUE, linewidth=1.6, label="while learning")
     if notes.get("optimal") and None not in notes["optimal"]:
@@ -71,11 +71,11 @@ def draw_curve(axes: Axes, notes: Mapping[str, Any]) -> None:
     later = values[steps >= EARLY * steps[-1]]
     room, (low, high) = 1.2 * max(np.ptp(later), abs(later[-1])), axes.get_ylim()
     if room and high - low > 5 * room:
-        ends = [*np.clip(values, later.min() - room, later.max() + room), notes.get("value")]
-        ends = [end for end in [*ends, *notes.get("optimal", ())] if end is not None]
-        axes.set_ylim(min(ends) - room / 10, max(ends) + room / 10)
+        marks = np.array([notes.get("value"), *notes.get("optimal", ())], float)
+        shown = np.append(values.clip(later.min() - room, later.max() + room), marks)
+        axes.set_ylim(np.nanmin(shown) - room / 10, np.nanmax(shown) + room / 10)
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-    axes.legend()
+    axes.legend(loc="lower right" if values[-1] >= values[0] else "upper right")
 
 
 def draw_value(axes: Axes, notes: Mapping[str, Any]) -> None:

@@ -38,7 +38,7 @@ def responses_figure(policy: WindowPolicy, windows: Windows, actions: Ints) -> F
     columns = 2 if len(shown) == 4 else min(len(shown), 3)
     rows = -(-len(shown) // columns)
     figure = new_figure(8.2, 0.6 + 2.0 * rows)
-    colours = [action_colour(action, interface.n_actions) for action in used]
+    colours = [action_colour(action, interface.n_actions) for action in used.tolist()]
     for number, k in enumerate(shown):
         axes, (places, chances) = figure.add_subplot(rows, columns, number + 1), responses[k]
         bands = axes.stackplot(places, chances.T[used], colors=colours, alpha=0.7, linewidth=0)

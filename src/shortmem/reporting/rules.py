@@ -20,7 +20,7 @@ from shortmem.steps import PAD, Windows
 MOST_RULES = 12
 MOST_VALUES = 32  # of one symbol or action that a rule may ask about: the commonest
 MOST_QUESTIONS = 1500  # past this many, the oldest steps of the window are left out
-LEAST_GAIN = 0.002  # in Gini impurity, for one more rule
+LEAST_GAIN = 0.004  # the share of the actions' Gini impurity that one more rule must remove
 
 
 class Condition(NamedTuple):
@@ -85,8 +85,12 @@ def summarise(policy: WindowPolicy, windows: Windows, actions: Ints) -> Summary:
         np.float32,
     ).T
     half = len(actions) // 2
+    impurity = 1 - ((np.bincount(actions) / len(actions)) ** 2).sum()
     model = DecisionTreeClassifier(
-        max_leaf_nodes=MOST_RULES, min_impurity_decrease=LEAST_GAIN, random_state=0
+        max_leaf_nodes=MOST_RULES,
+        min_impurity_decrease=LEAST_GAIN * impurity,
+        min_samples_leaf=5,
+        random_state=0,
     ).fit(answers[:half], actions[:half])
     tree, leaves, later = model.tree_, model.apply(answers[half:]), actions[half:]
 
@@ -154,4 +158,6 @@ def _condition(tests: list[_Test], covered: Bools) -> Condition:
     possible = np.unique(slot.values[covered])[::-1]
     if len(possible) <= len(failed) + 1:
         return Condition(slot.subject, "is", slot.spelled(possible))
-    return Condition(slot.subject, "is not", slot.spelled(failed))
+    return Condition(
+        slot.subject, "is not" if len(failed) == 1 else "is none of", slot.spelled(failed)
+    )

@@ -18,6 +18,7 @@ from shortmem.sources import Source
 
 MOST_NODES = 10
 MOST_ARROWS = 20
+MOST_STARTS = 3
 MOST_LINKS = 1_000_000  # between the windows of a policy that is to be shown as a graph
 RARE = 0.1  # the share of a node's steps below which a pruned graph leaves an arrow out
 
@@ -67,10 +68,12 @@ def sketch_of(policy: Policy, source: Source | None, rng: np.random.Generator) -
 
     def links(choices: range, every: bool) -> list[Link]:
         """The ways on from some choices: `every` one, or only those that were taken."""
-        names, counts, labels = controller.interface.columns[0].labels, Counter[int](), {}
+        names, counts = controller.interface.columns[0].labels, Counter[int]()
+        labels: dict[int, list[str]] = {}
         for choice in choices:
             row = controller.starts if choice == BEGINNING else controller.successors[choice]
-            possible, taken = arrows(controller, row, choice == BEGINNING), defaultdict(list)
+            possible = arrows(controller, row, choice == BEGINNING)
+            taken = defaultdict[int, list[str]](list)
             for (target, symbol), count in seen[choice].most_common():
                 counts[target] += count
                 taken[target] += names[symbol : symbol + 1] if possible[target] else ()
@@ -88,15 +91,15 @@ def sketch_of(policy: Policy, source: Source | None, rng: np.random.Generator) -
         actions.sort(key=lambda pair: -pair[1])
         return Node(number, visits[number] / visits.total(), actions, links(choices, every))
 
-    beginning = range(BEGINNING, 0)
+    beginning, measured = range(BEGINNING, 0), source is not None
     if controller.nodes <= MOST_NODES:
         nodes = sorted((node(k, True) for k in range(controller.nodes)), key=lambda n: -n.share)
-        if sum(len(node.links) for node in nodes) <= MOST_ARROWS:
-            return Sketch(
-                controller, nodes, links(beginning, True), nodes, True, source is not None
-            )
+        used = [link.chance > 0 or not measured for node in nodes for link in node.links]
+        starts = links(beginning, True)
+        if len(used) <= MOST_ARROWS and all(used) and len(starts) <= MOST_STARTS:
+            return Sketch(controller, nodes, starts, nodes, True, measured)
     nodes, starts = [node(k, False) for k, _ in visits.most_common()], links(beginning, False)
-    return Sketch(controller, nodes, starts, _pruned(nodes, starts), False, source is not None)
+    return Sketch(controller, nodes, starts, _pruned(nodes, starts), False, measured)
 
 
 def _count_links(policy: WindowPolicy) -> int:
@@ -110,9 +113,9 @@ def _count_links(policy: WindowPolicy) -> int:
 
 
 def _pruned(nodes: list[Node], starts: list[Link]) -> list[Node]:
-    """Grow from the likeliest start along the busiest links, then add the busiest of the rest."""
+    """Grow from the likeliest starts along the busiest links, then add the busiest of the rest."""
     by_number = {node.number: node for node in nodes}
-    kept, arrows_kept = [starts[0].target], set[tuple[int, int]]()
+    kept, arrows_kept = [link.target for link in starts[:MOST_STARTS]], set[tuple[int, int]]()
 
     def flows() -> list[tuple[float, int, Link]]:
         own = (by_number[number] for number in kept)
@@ -124,7 +127,8 @@ def _pruned(nodes: list[Node], starts: list[Link]) -> list[Node]:
         kept.append(link.target)
         arrows_kept.add((origin, link.target))
     for _, origin, link in flows():
-        if link.target in kept and link.chance >= RARE and len(arrows_kept) < MOST_ARROWS:
+        likely = link.chance >= RARE or len(kept) == len(nodes)
+        if link.target in kept and likely and len(arrows_kept) < MOST_ARROWS:
             arrows_kept.add((origin, link.target))
     return [
         node._replace(links=[k for k in node.links if (node.number, k.target) in arrows_kept])

@@ -39,12 +39,16 @@ def write_python(policy: Policy, out: FilePath) -> dict[str, Any]:
     actions = [_python_value(interface.decode(action)) for action in range(interface.n_actions)]
     arrays = any("np.array(" in action for action in actions)
     dense = any(part.kind not in ("graph", "trie") for part in program.parts)
-    space = interface.observation_space if isinstance(interface, SpacesInterface) else None
+    spelling, space = SPELLINGS[type(interface)], None
+    if isinstance(interface, SpacesInterface):
+        space = interface.observation_space
+    elif spelling == "indices" and not interface.columns:
+        spelling, space = "spaces", Space((len(interface.readings),))
     return _write(
         "policy.py.jinja",
         program,
         out,
-        spelling=SPELLINGS[type(interface)],
+        spelling=spelling,
         actions=actions,
         leaves=list(_leaves(space)) if space else [],
         numpy=arrays or dense or bool(interface.readings) or program.stochastic,
@@ -123,7 +127,8 @@ def _items(table: Any, brackets: str, infinity: str) -> str:
     """A table's numbers, in the fewest digits that give each one back exactly."""
     if table.dtype.kind == "f" and np.isnan(table).any():
         raise InputError("cannot export this policy: its tables hold a NaN")
-    opening, closing = brackets
+    opening, closing = brackets[0], brackets[1]
+    items: Iterable[str]
     if table.ndim == 1:
         items = map(repr, table.tolist())
     elif table.shape[1] <= 8:
