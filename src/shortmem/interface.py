@@ -40,7 +40,7 @@ class Interface(Storable, kind="interface"):
     """An observation is a symbol for each of `columns` and a number for each of `readings`.
 
     A subclass says how its kind of source spells observations and actions. This class is for
-    models, where both are indices.
+    models, where both are indices, or where an observation is its readings.
     """
 
     actions: tuple[str, ...]
@@ -57,6 +57,15 @@ class Interface(Storable, kind="interface"):
 
     def encode(self, observation: Any, symbols: Ints, readings: Floats) -> None:
         """Write a user's observation into one row of symbols and one of readings."""
+        if self.readings:
+            try:
+                readings[:] = np.asarray(observation, float).reshape(len(self.readings))
+            except (TypeError, ValueError):
+                readings[:] = np.nan
+            if not np.isfinite(readings).all():
+                count = len(self.readings)
+                raise InputError(f"an observation is {count} finite numbers, not {observation!r}")
+            return
         column = self.columns[0]
         if observation is None or isinstance(observation, str):
             symbols[0] = column.symbol(START if observation is None else observation)

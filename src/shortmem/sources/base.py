@@ -52,11 +52,9 @@ class Source(ABC):
 
     def aligned(self, interface: Interface) -> Source:
         """The source with its actions and observations numbered, by name, as in `interface`."""
-        if interface != self.interface:
-            raise InputError(
-                f"the policy was made for other observations or actions than {self.name} has"
-            )
-        return self
+        from shortmem.sources.renamed import Renamed  # It builds on this module.
+
+        return self if interface == self.interface else Renamed(self, interface)
 
     def with_objective(self, discount: float | None, horizon: int | None) -> Source:
         """The source under `--discount` and `--horizon`."""

@@ -13,7 +13,7 @@ from shortmem.learning.sarsa import Sarsa, Watkins
 from shortmem.sources.lockstep import LONGEST_RESTART
 
 LEARNERS = {"actor-critic": ActorCritic, "sarsa": Sarsa, "watkins": Watkins}
-WORTH_A_CANDIDATE = {"steps": 100_000, "episodes": 1500, "seconds": 0.05}
+WORTH_A_CANDIDATE = {"steps": 300_000, "episodes": 1500, "seconds": 0.05}
 GOLF_WINDOW, GOLF_HORIZON = 2, 1000
 
 
@@ -26,8 +26,9 @@ class Recipe(NamedTuple):
     lookaheads: float | None = None  # how soon to restart, if sooner than usual
 
 
-# Two ways out of a poor local optimum, which fail on different problems.
+# Ways out of a poor local optimum, which fail on different problems.
 BOLD = {"optimism": 0.95, "entropy": 0.1}
+HEEDLESS = {"optimism": 0.999, "entropy": 0.02}
 RESTLESS = {"entropy": 0.4, "trace": 0.75}
 
 # The most widely useful come first.
@@ -40,9 +41,13 @@ RECIPES = (
     Recipe("actor-critic", "lags", 8, suffixes=3, options=RESTLESS),
     # One cue from long ago.
     Recipe("actor-critic", "lags", 24, suffixes=1, options={"optimism": 0.5}),
+    # A distant prize, won by an action that is punished everywhere else.
+    Recipe("actor-critic", "lags", 8, suffixes=3, options=HEEDLESS),
     # Little memory is needed, and the smaller policy wins a tie.
     Recipe("actor-critic", "suffixes", 2, options=BOLD),
     Recipe("actor-critic", "suffixes", 1),
+    # Consequences that are slow to show.
+    Recipe("actor-critic", "suffixes", 2, options={"entropy": 0.02, "trace": 0.99}),
     # Rewards that only a systematic search would find.
     Recipe("watkins", "tabular", 0),
 )

@@ -21,7 +21,8 @@ LOOKAHEADS = 5  # an episode of an endless system stops once all but e⁻⁵ of 
 LONGEST_EPISODE = 5000
 FIRST_EPISODES = 8
 CLEARLY_BEHIND = 3.5  # standard errors
-TIE = 0.7  # standard errors
+TIE = 0.7  # standard errors,
+SLIGHT = 0.01  # and standard deviations of the leader's returns: a tie is within both
 
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 
@@ -106,6 +107,7 @@ def ranked(entries: Sequence[Entry]) -> list[Entry]:
     leader = order[0]
     if len(leader.returns):
         finalists = [entry for entry in order if len(entry.returns) == len(leader.returns)]
-        tied = [entry for entry in finalists if not entry.trails(leader, TIE)]
+        least = leader.mean - SLIGHT * leader.returns.std() - 1e-9 * abs(leader.mean)
+        tied = [e for e in finalists if e.mean >= least and not e.trails(leader, TIE)]
         order.insert(0, order.pop(order.index(min(tied, key=lambda entry: entry.size))))
     return order
