@@ -1,6 +1,7 @@
 """The bracket on the optimal value, against brute force and published bounds."""
 
 import csv
+import weakref
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +15,7 @@ from shortmem.models.problems import random_model, t_maze, tiger
 from shortmem.planning import Planner, optimal_bracket, rough_upper_bound, showing_rewards
 from shortmem.planning.fixed_point import Deadline, descend
 from shortmem.planning.partition import partition
+from shortmem.planning.steady import endless, horizon_bound
 from shortmem.planning.task import Task
 
 
@@ -84,6 +86,21 @@ def test_policies_that_see_rewards_are_bracketed(rng):
     assert low - 1e-9 <= brute_force(model, 2, sees_rewards=True) <= high + 1e-9 <= low + 2e-6
 
 
+@given(generators)
+def test_the_endless_problem_bounds_a_horizon(rng):
+    model, horizon = tiny_model(rng), int(rng.integers(1, 6))
+    model = model.with_objective(rng.choice([1, model.discount]), horizon)
+    planner = Planner(endless(model, horizon), seconds=0.03)
+    planner.bracket()
+    assert horizon_bound(planner.search, model.discount, horizon) >= brute_force(model, horizon)
+
+
+def test_a_long_horizon_gets_a_small_controller_and_a_useful_bound():
+    found = Planner(tiger().with_objective(horizon=1000), seconds=1.5).controller(8)
+    assert found.value.mean > 1050
+    assert found.optimal[1] < 1500
+
+
 def test_tiger_closes_on_its_known_value():
     # Listen until one side leads by two, then open: a chain of five nodes, solved by hand.
     right, wrong, discount = 0.85, 0.15, 0.95
@@ -93,7 +110,7 @@ def test_tiger_closes_on_its_known_value():
     optimum = (listening + opening * (10 * right**2 - 100 * wrong**2)) / (1 - again)
     low, high = optimal_bracket(tiger(), seconds=5, gap=1e-5)
     assert low <= optimum <= high <= low + 1e-5
-    assert optimum <= rough_upper_bound(tiger(), seconds=5) < optimum + 0.01
+    assert optimum <= rough_upper_bound(tiger()) < optimum + 0.01
 
 
 @pytest.mark.parametrize("discount", [0.9, 0.99999])
@@ -103,6 +120,14 @@ def test_the_time_limit_holds(discount):
     found = Planner(model, seconds=0.5).controller()
     assert clock() - began < 2
     assert found.value.mean <= found.optimal[1]
+
+
+def test_a_search_frees_its_memory_without_the_collector():
+    planner = Planner(tiger(), seconds=0.05)
+    planner.controller()
+    upper = weakref.ref(planner.search.upper)
+    del planner
+    assert upper() is None
 
 
 def test_blocks_follow_what_the_agent_knows():

@@ -29,6 +29,7 @@ def plan(
     horizon: flags.Horizon = None,
     seed: flags.Seed = 0,
     out: flags.Out = None,
+    plot: flags.Plot = None,
     as_json: flags.Json = False,
 ) -> None:
     """Plan a small controller from a model, and prove how near optimal it is."""
@@ -44,5 +45,6 @@ def plan(
         horizon=horizon,
         seed=seed,
         out=out,
+        plot=plot,
     )
     run_with_progress("Planning", work, as_json)

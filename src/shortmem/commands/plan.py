@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
+from os import PathLike
 from threading import Event
 from typing import Any
 
@@ -20,6 +21,7 @@ from shortmem.models import POMDP
 from shortmem.planning import Plan, Planner
 from shortmem.policies import Controller, Policy
 from shortmem.policies.base import check_policy_path
+from shortmem.reporting.figures import check_plot_path
 from shortmem.sources import ModelSource, new_generator
 
 SECONDS = 10.0
@@ -56,6 +58,7 @@ def plan(
     horizon: int | None = None,
     seed: int = 0,
     out: storage.FilePath | None = None,
+    plot: storage.FilePath | None = None,
     progress: Progress | None = None,
 ) -> Planned:
     """Plan for `seconds` (10 by default), or until `optimal` is no wider than `gap`.
@@ -70,6 +73,8 @@ def plan(
     check_limits(**options)
     if out is not None:
         check_policy_path(out)
+    if plot is not None:
+        check_plot_path(plot)
     rng, known, stop = new_generator(seed), open_model(model, discount, horizon), Event()
     known.require_finite_value()
 
@@ -90,10 +95,16 @@ def plan(
         details=details,
     )
     settings = options | specs.given(discount=discount, horizon=horizon)
+    if isinstance(model, str | PathLike):
+        settings["source"] = str(model)
     policy.notes = result.as_dict() | {"settings": settings}
     if out is not None:
         policy.save(out)
         result.out = str(out)
+    if plot is not None:
+        from shortmem.reporting.plots import plot_policy
+
+        plot_policy(policy, plot, ModelSource(known))
     if stop.is_set():
         raise Interrupted(result)
     return result

@@ -7,21 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from shortmem.compiled import Floats, Ints, inline, kernel
+from shortmem.planning.compiling import boolean, integer
 from shortmem.planning.deadline import Deadline, batches
 from shortmem.planning.graphs import UNUSED
 from shortmem.planning.library import COUNT, FULL, Library, add, best, highest
-from shortmem.planning.space import (
-    Scratch,
-    Space,
-    Stack,
-    Tables,
-    branches_of,
-    load,
-    pull,
-    push,
-    row_of,
-    successor,
-)
+from shortmem.planning.motion import branches_of, load, pull, push, successor
+from shortmem.planning.space import Scratch, Space, Tables
+from shortmem.planning.stacks import Stack, row_of
 
 ANY = -1  # an action that the backup is to choose
 
@@ -89,13 +81,13 @@ def _default_link(tables: Tables, lookahead: Lookahead, branch: int, scratch: Sc
     block, known = tables.branch_blocks[branch], lookahead.defaults[branch]
     shelved = lookahead.library.shelves[block, COUNT]
     if shelved > 1.2 * known[1]:
-        count, mass = np.int64(0), 0.0
+        count, mass = integer(0), 0.0
         for entry in range(tables.entry_offsets[branch], tables.entry_offsets[branch + 1]):
             scratch.cells[count] = tables.entry_cells[entry]
             scratch.weights[count] = tables.entry_chances[entry]
             count, mass = count + 1, mass + tables.entry_chances[entry]
         known[0], known[1] = (
-            best(lookahead.library, block, scratch, count, mass, np.int64(-1))[0],
+            best(lookahead.library, block, scratch, count, mass, integer(-1))[0],
             shelved,
         )
     return known[0] if known[1] else UNUSED
@@ -117,7 +109,7 @@ def back_up(
         lookahead.library,
         scratch.hopes,
         lookahead.trial,
-        np.int64(-1),
+        integer(-1),
     )
     for index in range(stop - 1, start - 1, -1):
         block, belief, links = beliefs.blocks[index], row_of(beliefs, index), found.links[index]
@@ -156,7 +148,7 @@ def back_up(
         if value > held + margin * mass:
             pull(tables, block, chosen, links, library.stack, scratch)
             vector = scratch.vector[: len(belief)]
-            number = add(library, block, vector, np.bool_(True))
+            number = add(library, block, vector, boolean(True))
             if number != FULL:
                 holder = number
         found.actions[index], found.values[index], found.holders[index] = chosen, value, holder

@@ -7,11 +7,13 @@ the longest context after a step depends only on the longest context before it.
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from shortmem.compiled import Floats, Ints
 from shortmem.errors import TooLargeError
-from shortmem.features import Indicators, Layout, tabular
+from shortmem.features import Layout, tabular
 from shortmem.models import POMDP
 from shortmem.numbering import Numbering
 from shortmem.planning.graphs import Graph
@@ -106,7 +108,7 @@ class Contexts:
         keys, features, contexts = None, [], []
         for depth in sorted({*rows[needed, DEPTH].tolist(), self.window}):
             empty = tabular(Layout(interface, depth, self.model.horizon))
-            basis = Indicators(**empty.stored_fields() | {"keys": keys})
+            basis = replace(empty, keys=keys)
             contexts.append(np.flatnonzero(needed & (rows[:, DEPTH] == depth)))
             encoded = basis.encode(*self._windows(contexts[-1], depth).as_steps(), grow=True)
             features.append(encoded.spelled_out()[0][:, 0])

@@ -18,18 +18,9 @@ from shortmem.arrays import expand
 from shortmem.compiled import Floats, Ints, kernel
 from shortmem.planning.deadline import Deadline
 from shortmem.planning.fixed_point import ROUNDING, repeats_for, settle
-from shortmem.planning.space import (
-    Scratch,
-    Space,
-    Stack,
-    Tables,
-    add_shown,
-    branches_of,
-    pull,
-    push,
-    row_of,
-    successor,
-)
+from shortmem.planning.motion import add_shown, branches_of, pull, push, successor
+from shortmem.planning.space import Scratch, Space, Tables
+from shortmem.planning.stacks import Stack, row_of
 
 UNUSED = -1
 HOPE = 0.1  # the share of its proven margin of error by which a value might really rise
@@ -67,13 +58,14 @@ class Graph(NamedTuple):
 
     def joined(self, other: Graph) -> Graph:
         """Both graphs side by side, starting as this one does."""
-        shifted = other._replace(
-            links=np.where(other.links == UNUSED, UNUSED, other.links + self.nodes)
+        links = np.where(other.links == UNUSED, UNUSED, other.links + self.nodes)
+        return Graph(
+            np.append(self.blocks, other.blocks),
+            np.vstack([self.actions, other.actions]),
+            np.vstack([self.chances, other.chances]),
+            np.vstack([self.links, links]),
+            self.starts,
         )
-        blocks, actions, chances, links = map(
-            np.concatenate, zip(self[:4], shifted[:4], strict=True)
-        )
-        return Graph(blocks, actions, chances, links, self.starts)
 
     def take(self, nodes: Ints) -> Graph:
         """Only those nodes, renumbered. They must link to no others."""
@@ -120,7 +112,7 @@ class Valued:
             return _sweep_values(space.tables, graph, stack, space.scratch, total, repeats)
 
         def hopeless(rise: float) -> bool:
-            return space.roots.data @ vectors.data[firsts] + HOPE * rise * lookahead < rival
+            return float(space.roots.data @ vectors.data[firsts]) + HOPE * rise * lookahead < rival
 
         rise, fall = settle(sweep, vectors.data, error / lookahead, deadline, hopeless)
         rounding = ROUNDING * float(np.abs(vectors.data).max())
@@ -154,6 +146,10 @@ class Valued:
     def proven(self) -> float:
         """A value that the controller is certain to reach."""
         return self.value - self.excess
+
+    @property
+    def proven_vectors(self) -> Stack:
+        return self.vectors._replace(data=self.vectors.data - self.excess)
 
     def refined(self, error: float, deadline: Deadline) -> Valued:
         if self.error <= error:

@@ -12,8 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from shortmem.compiled import Bools, Floats, Ints, inline, kernel
+from shortmem.planning.compiling import helper, integer, view
 from shortmem.planning.deadline import Deadline, batches
-from shortmem.planning.space import Scratch, Space, Stack, dot, helper, load, row_of, view
+from shortmem.planning.motion import dot, load
+from shortmem.planning.space import Scratch, Space
+from shortmem.planning.stacks import Stack, row_of
 
 MOST_VECTORS = 2**22  # float32 counts exactly up to 2**24
 FIRST_COLUMNS = 8
@@ -156,7 +159,7 @@ def best(
     library: Library, block: int, scratch: Scratch, count: int, mass: float, skipped: int
 ) -> tuple[int, float]:
     """The best vector but `skipped` at the sparse belief in `scratch`, and its value there."""
-    numbers, rows, kept = numbers_of(library, block), library.rows, np.int64(0)
+    numbers, rows, kept = numbers_of(library, block), library.rows, integer(0)
     for entry in range(count):
         rows[kept] = entry
         kept += scratch.weights[entry] > NEGLIGIBLE * mass

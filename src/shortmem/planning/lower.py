@@ -21,7 +21,8 @@ from shortmem.planning.deadline import Deadline, Pace
 from shortmem.planning.graphs import UNUSED, Graph, Valued, fixed_actions
 from shortmem.planning.library import Library
 from shortmem.planning.polish import polished
-from shortmem.planning.space import Space, Stack
+from shortmem.planning.space import Space
+from shortmem.planning.stacks import Stack
 from shortmem.planning.walks import simulate
 
 SPARE_ENTRIES = 12_000_000  # of the vectors that are added between harvests
@@ -51,7 +52,7 @@ class LowerBound:
         self.pace = Pace(1e6 * len(space.sizes) / (space.entries + 200 * graph.nodes))
         self._permanent = np.arange(graph.nodes)
         witnesses = each.vectors._replace(data=np.ones(len(each.vectors.data)))
-        self._stock(each.vectors, witnesses, graph, np.ones(graph.nodes, bool))
+        self._stock(each.proven_vectors, witnesses, graph, np.ones(graph.nodes, bool))
 
     def _stock(self, vectors: Stack, witnesses: Stack, lineage: Graph, shelved: Bools) -> None:
         spare = min(SPARE_ENTRIES, SPARE_VECTORS * int(self.space.sizes.max()))
@@ -134,6 +135,12 @@ class LowerBound:
         if not deadline.passed:
             self._restock(lineage, witnesses, keep, valued, deadline)
 
+    def adopt(self, valued: Valued, deadline: Deadline) -> None:
+        """Take in a controller that was found elsewhere, before any backups."""
+        self._offer(valued)
+        keep = np.ones(self.library.size, bool)
+        self._restock(fixed_actions(self.space), self._witnesses[0], keep, valued, deadline)
+
     def _offer(self, valued: Valued) -> None:
         if valued.proven > self.best.proven:
             self.best = valued
@@ -170,8 +177,7 @@ class LowerBound:
     ) -> None:
         """Start anew with the vectors that are best at some witness, the controller's included."""
         space, (visits, _) = self.space, valued.occupancy(deadline)
-        proven = valued.vectors._replace(data=valued.vectors.data - valued.excess)
-        vectors = Stack.joined([self.library.vectors, proven])
+        vectors = Stack.joined([self.library.vectors, valued.proven_vectors])
         witnesses = Stack.joined([witnesses, visits.normalised()])
         rivals = np.flatnonzero(np.append(keep, visits.sums() > 1e-200))
         library = Library.of(space, vectors.take(rivals))

@@ -16,7 +16,8 @@ import numpy as np
 
 from shortmem.compiled import Floats, Ints, inline
 from shortmem.planning.library import Library, highest, numbers_of, shelf_row
-from shortmem.planning.space import Scratch, Space, row_of
+from shortmem.planning.space import Scratch, Space
+from shortmem.planning.stacks import row_of
 
 CANDIDATES = 192
 PIVOTS = 40
@@ -108,7 +109,7 @@ def measure(
             loads[column] = np.inf
         elif loads[column] < lightest:
             nearest, lightest = int(numbers[column]), loads[column]
-    return rows, nearest, 1 / lightest
+    return rows, nearest, 1 / float(lightest)
 
 
 @inline

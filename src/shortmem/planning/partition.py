@@ -8,6 +8,7 @@ knows, such as its own position or the step number, without being told.
 import numpy as np
 
 from shortmem.compiled import Ints, inline, kernel
+from shortmem.planning.compiling import integer
 from shortmem.planning.task import Task
 
 NONE = -1
@@ -19,9 +20,12 @@ def partition(task: Task) -> list[Ints]:
     firsts = [part for part in np.split(task.starts.indices, task.starts.indptr[1:-1]) if len(part)]
     leaders, rings, arrivals = np.arange(count), np.arange(count), np.full(count, NONE)
     _close(
-        *(np.asarray(array, np.int32) for array in (moves.indptr, moves.indices)),
-        *(np.asarray(array, np.int32) for array in (signals.indptr, signals.indices)),
-        *(np.asarray(array, np.int32) for array in (task.starts.indptr, task.starts.indices)),
+        moves.indptr.astype(np.int32),
+        moves.indices.astype(np.int32),
+        signals.indptr.astype(np.int32),
+        signals.indices.astype(np.int32),
+        task.starts.indptr.astype(np.int32),
+        task.starts.indices.astype(np.int32),
         leaders,
         rings,
         arrivals,
@@ -85,7 +89,7 @@ def _close(
             visit += 1
             for state in members[:size]:
                 for move in range(move_offsets[shift + state], move_offsets[shift + state + 1]):
-                    target = np.int64(move_states[move])
+                    target = integer(move_states[move])
                     changed = arrivals[target] == NONE
                     if changed:
                         arrivals[target] = arrived

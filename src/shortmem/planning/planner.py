@@ -21,6 +21,7 @@ from shortmem.planning.graphs import Valued
 from shortmem.planning.search import Search
 from shortmem.planning.shrink import Shrinker
 from shortmem.planning.space import Space
+from shortmem.planning.steady import endless, horizon_bound
 from shortmem.planning.task import Task
 from shortmem.planning.windows import WindowSearch
 from shortmem.planning.wiring import controller_of, graph_of
@@ -30,6 +31,9 @@ VALUING_SECONDS = 30.0
 GIVEN_UP = 5e-4  # the share of its lead over a fixed action that a controller gives up to be small
 SHRINKING_SECONDS = 2.0  # the least that shrinking may take after a search that ended early
 STOPPING_SECONDS = 1.0
+GRACE = 0.3  # seconds past the limit, if that is what an exact value takes
+LONG_HORIZON = 40
+STEADY_ENTRIES = 2_000_000  # of the value vectors of an endless run's controller, over the horizon
 ACCURACY = 1e-5  # of values while a policy is chosen, as a share of that lead
 REPORTS_A_SECOND = 10
 
@@ -67,10 +71,13 @@ class Planner:
         self.model, self.gap, self.rng = model, gap, rng or np.random.default_rng(0)
         self._seconds, self._stop, self._progress = seconds, stop or Event(), progress
         self._began = self._reported = clock()
-        self.deadline = Deadline.after(seconds, self._stop.is_set)
         with _one_thread():
-            self.search = Search(model, self.rng, self.deadline)
-        self.deadline = Deadline(self.deadline.end, self._look_up)
+            self.search = Search(model, self.rng, Deadline.after(seconds, self._stop.is_set))
+
+    @property
+    def deadline(self) -> Deadline:
+        # Keeping this would make a cycle, and the search's memory would wait for the collector.
+        return Deadline(self._began + self._seconds, self._look_up)
 
     def _look_up(self) -> bool:
         if self._progress is not None and clock() > self._reported + 1 / REPORTS_A_SECOND:
@@ -80,6 +87,7 @@ class Planner:
 
     def bracket(self) -> tuple[float, float]:
         with _one_thread():
+            self._try_steady(None)
             self.search.run(self.deadline, self.gap)
             self.search.tighten(self.deadline, self.gap)
         return self.search.bracket
@@ -87,15 +95,19 @@ class Planner:
     def controller(self, max_nodes: int | None = None) -> Plan:
         """The best controller of that size, or else the smallest that is nearly the best."""
         with _one_thread():
+            steady = self._try_steady(max_nodes)
             best, error = self._searched(0.7 if max_nodes is None else 0.4)
+            enough = best - (GIVEN_UP * self.search.lead if max_nodes is None else 2 * error)
+            if steady and steady[1].proven >= enough:
+                return self._plan(*steady)
             shrinker = Shrinker(self.search.lower, error)
             if max_nodes is None:
                 seconds = max(2 * (clock() - self._began), SHRINKING_SECONDS)
-                least = best - GIVEN_UP * self.search.lead
-                small = shrinker.smallest(least, self._finishing(0.75).within(seconds))
+                small = shrinker.smallest(enough, self._finishing(0.75).within(seconds))
             else:
-                small = shrinker.fitted(max_nodes, best - 2 * error, self._finishing(0.85))
-            small = self._exactly(small)
+                small = shrinker.fitted(max_nodes, enough, self._finishing(0.85))
+            if steady and steady[1].proven >= small.value:
+                return self._plan(*steady)
             return self._plan(controller_of(small.space, small.graph, self.model.interface), small)
 
     def window_policy(self, window: int) -> Plan:
@@ -105,7 +117,7 @@ class Planner:
             best, error = self._searched(0.25)
             windows = WindowSearch(contexts, self.search.lower, error)
             chances, valued = windows.run(best - 2 * error, self._finishing(0.85))
-            return self._plan(contexts.policy(chances), self._exactly(valued))
+            return self._plan(contexts.policy(chances), valued)
 
     def _searched(self, share: float) -> tuple[float, float]:
         """Search for that share of the time. Returns the best value, and its allowed error."""
@@ -121,11 +133,29 @@ class Planner:
             return Deadline.after(min(self.deadline.end - clock(), STOPPING_SECONDS)).share(share)
         return self.deadline.share(share)
 
-    def _exactly(self, valued: Valued) -> Valued:
-        return valued.refined(valued.space.precision, self.deadline.extended(0.3))
+    def _try_steady(self, max_nodes: int | None) -> tuple[Policy, Valued] | None:
+        """Over a long horizon, or with few nodes, a controller for an endless run does well."""
+        model, space = self.model, self.search.space
+        if model.horizon is None or (max_nodes is None and model.horizon < LONG_HORIZON):
+            return None
+        room = max(STEADY_ENTRIES // len(space.tables.cell_states), 1)
+        most = None if max_nodes is None and room > 1000 else min(max_nodes or room, room)
+        seconds = 0.4 * self.deadline.left
+        planner = Planner(endless(model, model.horizon), seconds, None, self.rng, self._stop)
+        controller = planner.controller(most).policy
+        self.search.upper.cap(horizon_bound(planner.search, model.discount, model.horizon))
+        assert isinstance(controller, Controller)
+        try:
+            graph = graph_of(space, controller)
+        except TooLargeError:
+            return None
+        valued = Valued.of(space, graph, None, space.precision, self.deadline.extended(GRACE))
+        self.search.lower.adopt(valued, self.deadline)
+        return controller, valued
 
     def _plan(self, policy: Policy, valued: Valued) -> Plan:
         """Any time that is left goes to the upper bound."""
+        valued = valued.refined(valued.space.precision, self.deadline.extended(GRACE))
         self.search.tighten(self.deadline, self.gap)
         error = 0.0 if _is_exact(valued) else valued.error
         value = Value(valued.value, valued.value - error, valued.value + error)

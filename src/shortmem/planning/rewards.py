@@ -32,14 +32,14 @@ def showing_rewards(model: POMDP) -> POMDP:
     signals = model.emissions[rows]
     owners = owners_of(signals.indptr) % len(states)
     symbols = seen[owners] if model.pays_by_observation else signals.indices
-    parts = (signals.data, symbols + model.n_observations * paid[owners], signals.indptr)
+    shown = (signals.data, symbols + model.n_observations * paid[owners], signals.indptr)
     first = model.first_emissions
     if first is not None:
         first = first[states]
         first.resize(len(states), width)
     return POMDP.from_arrays(
         moves[rows],
-        sparse.csr_array(parts, shape=(len(rows), width)),
+        sparse.csr_array(shown, shape=(len(rows), width)),
         model.rewards[:, states],
         discount=model.discount,
         start=np.pad(model.start, (0, len(arrivals))),

@@ -10,7 +10,7 @@ from __future__ import annotations
 import numpy as np
 
 from shortmem.planning.deadline import Deadline
-from shortmem.planning.graphs import Valued, fixed_actions
+from shortmem.planning.graphs import Valued
 from shortmem.planning.lower import LowerBound
 from shortmem.planning.polish import polished
 from shortmem.planning.surgery import Surgery
@@ -19,6 +19,7 @@ from shortmem.planning.wiring import unblocked
 # Nodes × states. Past the first, a controller stays in blocks if it may; past the second, it must.
 EASY_WHOLE = 300_000
 LARGEST_WHOLE = 30_000_000
+USUAL_SWEEPS = 30
 PATIENCE = 12  # failed exchanges before a fresh descent
 DESCENTS = 6  # failed descents before giving up on one node fewer; ten times as many for a set size
 
@@ -30,7 +31,7 @@ class Shrinker:
     def smallest(self, least_value: float, deadline: Deadline) -> Valued:
         """As few nodes as can be found that are worth at least `least_value`."""
         if self.lower.fixed.proven >= least_value or self.lower.best is self.lower.fixed:
-            return self._single_node(deadline)
+            return self.lower.fixed
         best = self._pared(self.lower.best, least_value, deadline)
         if self._whole_entries(best) > EASY_WHOLE or deadline.passed:
             return best
@@ -47,27 +48,25 @@ class Shrinker:
 
     def fitted(self, nodes: int, enough: float, deadline: Deadline) -> Valued:
         """The best controller that can be found with at most that many nodes."""
-        fallback, start = self._single_node(deadline), self.lower.best
+        fallback, start = self.lower.fixed, self.lower.best
         cells = int(self.lower.space.sizes.sum())
         start = self._cut(
             start, max(3 * nodes, min(EASY_WHOLE // cells, 10 * nodes)), deadline.share(0.5)
         )
         if self._whole_entries(start) > LARGEST_WHOLE:
-            start = start if start.graph.nodes <= nodes else fallback
-        else:
-            start = self._whole(start, deadline)
+            start = self._cut(start, nodes, deadline)
+            return (
+                start if start.graph.nodes <= nodes and start.proven > fallback.proven else fallback
+            )
+        start = self._whole(start, deadline)
         start = self._cut(start, 3 * nodes, deadline.share(0.5))
         best = self._searched(start, nodes, enough, 10 * DESCENTS, deadline)
         return fallback if best is None or best.proven <= fallback.proven else best
 
-    def _single_node(self, deadline: Deadline) -> Valued:
-        whole, action = self.lower.space.whole, self.lower.fixed_action
-        graph = fixed_actions(whole)
-        graph = graph._replace(starts=graph.starts + action).take(np.array([action]))
-        return Valued.of(whole, graph, None, self.error, deadline.extended(1.0))
-
     def _whole_entries(self, valued: Valued) -> int:
-        return valued.graph.nodes * int(valued.space.sizes.sum())
+        """With a horizon, whole vectors take a sweep for each step to settle."""
+        sweeps = 1 + (valued.space.task.horizon or 0) // USUAL_SWEEPS
+        return valued.graph.nodes * int(valued.space.sizes.sum()) * sweeps
 
     def _whole(self, valued: Valued, deadline: Deadline) -> Valued:
         space = valued.space

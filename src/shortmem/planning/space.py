@@ -1,9 +1,7 @@
-"""The space of beliefs, cut into blocks, and the two linear maps that planning is made of.
+"""The space of beliefs, cut into blocks, with the model's tables laid out to match.
 
 A belief or a value vector is dense over the states of one block, which are its cells. A pair of a
-block and an action has a branch for each observation that can follow, into one block. `push` and
-`successor` carry a belief forward along a branch, and `pull` carries value vectors back.
-Beliefs need not sum to 1: every value here is positively homogeneous in them.
+block and an action has a branch for each observation that can follow, and it leads into one block.
 """
 
 from __future__ import annotations
@@ -13,65 +11,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from scipy import sparse
 
 from shortmem.arrays import expand, owners_of
-from shortmem.compiled import Floats, Function, Ints, inline, kernel
+from shortmem.compiled import Floats, Ints
 from shortmem.planning.partition import partition
+from shortmem.planning.stacks import Stack, offsets_of
 from shortmem.planning.task import Task
-
-
-def view(function: Function) -> Function:
-    """Like `inline`, for a helper that returns part of an array, which Numba must paste in."""
-    return njit(function, inline="always")
-
-
-def helper(function: Function) -> Function:
-    """Like `inline`, for a helper that is too large to copy to each call."""
-    return njit(
-        function, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False
-    )
-
-
-def offsets_of(lengths: Ints) -> Ints:
-    offsets = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=offsets[1:])
-    return offsets
-
-
-class Stack(NamedTuple):
-    """A list of beliefs or of value vectors. Each is as long as its block."""
-
-    blocks: Ints
-    offsets: Ints
-    data: Floats
-
-    def take(self, which: Ints) -> Stack:
-        offsets = offsets_of(self.offsets[which + 1] - self.offsets[which])
-        taken = Stack(self.blocks[which], offsets, np.empty(offsets[-1]))
-        _copy_rows(self.offsets[which], self.data, offsets, taken.data)
-        return taken
-
-    @classmethod
-    def joined(cls, stacks: list[Stack]) -> Stack:
-        offsets = offsets_of(np.concatenate([np.diff(stack.offsets) for stack in stacks]))
-        blocks = np.concatenate([stack.blocks for stack in stacks])
-        return cls(blocks, offsets, np.concatenate([stack.data for stack in stacks]))
-
-    def part(self, which: slice) -> Stack:
-        """Some vectors in a row, for a kernel. They share this stack's data."""
-        return Stack(self.blocks[which], self.offsets[which.start : which.stop + 1], self.data)
-
-    def sums(self) -> Floats:
-        return np.add.reduceat(self.data, self.offsets[:-1])
-
-    def dots(self, other: Stack) -> Floats:
-        return np.add.reduceat(self.data * other.data, self.offsets[:-1])
-
-    def normalised(self) -> Stack:
-        masses = np.repeat(np.maximum(self.sums(), 1e-300), np.diff(self.offsets))
-        return self._replace(data=self.data / masses)
 
 
 class Tables(NamedTuple):
@@ -120,34 +66,16 @@ class Space:
         homes = np.zeros(task.n_states, np.int64)
         np.maximum.at(homes, states, np.arange(len(states)))
 
-        actions, moves, signals = np.arange(task.n_actions), task.transitions, task.emissions
+        actions, moves = np.arange(task.n_actions), task.transitions
         pairs = (owners[:, None] * task.n_actions + actions).ravel()
         rows = (states[:, None] + actions * task.n_states).ravel()
         shape = (len(blocks) * task.n_actions, moves.shape[0])
         reach = sparse.csr_array((np.ones(len(rows)), (pairs, rows)), shape=shape) @ moves
-        pairs = owners_of(reach.indptr)
-        which, entries = expand(
-            signals.indptr, pairs % task.n_actions * task.n_states + reach.indices
-        )
-        keys, branches = np.unique(
-            pairs[which] * signals.shape[1] + signals.indices[entries], return_inverse=True
-        )
-        branch_pairs, branch_symbols = np.divmod(keys, signals.shape[1])
-        targets, branch_blocks = homes[reach.indices][which], np.zeros(len(keys), np.int64)
-        branch_blocks[branches] = owners[targets]
-        # A branch that fills most of its block is padded with zeros, so that its loops vectorise.
+        branch_pairs, branch_symbols, by_state = _branches(task, reach)
+        branch_blocks = owners[homes[by_state.indices[by_state.indptr[:-1]]]]
+        cells = (homes - cell_offsets[owners[homes]])[by_state.indices]
         sizes = np.diff(cell_offsets)[branch_blocks]
-        lengths = np.bincount(branches, minlength=len(keys))
-        padded = np.where((2 * lengths > sizes) & (lengths < sizes), sizes, 0)
-        blanks, blank_cells = expand(offsets_of(padded), np.arange(len(keys)))
-        places = (
-            np.append(branches, blanks),
-            np.append(
-                targets - cell_offsets[owners[targets]], blank_cells - offsets_of(padded)[blanks]
-            ),
-        )
-        chances = np.append(signals.data[entries], np.zeros(len(blanks)))
-        shown = sparse.csr_array((chances, places), shape=(len(keys), np.diff(cell_offsets).max()))
+        shown = _padded(owners_of(by_state.indptr), cells, by_state.data, sizes)
 
         tables = Tables(
             discount=task.discount,
@@ -204,8 +132,9 @@ class Space:
     def scratch(self) -> Scratch:
         size = self.sizes.max()
         arrived = np.zeros(len(self.tables.cell_states))
+        weights, vector = np.zeros((2, size))
         return Scratch(
-            arrived, np.zeros(size, np.uint32), *np.zeros((2, size)), np.zeros(self.task.n_actions)
+            arrived, np.zeros(size, np.uint32), weights, vector, np.zeros(self.task.n_actions)
         )
 
     def zeros(self, blocks: Ints) -> Stack:
@@ -215,6 +144,34 @@ class Space:
     def cells(self, blocks: Ints) -> Ints:
         """The cell of each number in a stack over `blocks`."""
         return expand(self.tables.cell_offsets, blocks)[1]
+
+
+def _branches(task: Task, reach: sparse.csr_array) -> tuple[Ints, Ints, sparse.csr_array]:
+    """Each branch's pair and observation, and a row with that observation's chance by state."""
+    pairs, symbols = owners_of(reach.indptr), task.emissions.shape[1]
+    shown = task.emissions[pairs % task.n_actions * task.n_states + reach.indices]
+    lengths = np.diff(shown.indptr)
+    keys = np.repeat(pairs * symbols, lengths) + shown.indices
+    order = np.argsort(keys, kind="stable")
+    keys = keys[order]
+    firsts = np.flatnonzero(np.diff(keys, prepend=-1))
+    parts = (
+        shown.data[order],
+        np.repeat(reach.indices, lengths)[order],
+        np.append(firsts, len(keys)),
+    )
+    by_state = sparse.csr_array(parts, shape=(len(firsts), task.n_states))
+    return keys[firsts] // symbols, keys[firsts] % symbols, by_state
+
+
+def _padded(branches: Ints, cells: Ints, chances: Floats, sizes: Ints) -> sparse.csr_array:
+    """A row for each branch. One that fills most of its block is padded, so loops vectorise."""
+    lengths = np.bincount(branches, minlength=len(sizes))
+    offsets = offsets_of(np.where((2 * lengths > sizes) & (lengths < sizes), sizes, 0))
+    blanks = owners_of(offsets)
+    places = np.append(branches, blanks), np.append(cells, np.arange(len(blanks)) - offsets[blanks])
+    shape = (len(sizes), sizes.max(initial=1))
+    return sparse.csr_array((np.append(chances, np.zeros(len(blanks))), places), shape=shape)
 
 
 def _roots(starts: sparse.csr_array, blocks: list[Ints]) -> tuple[Stack, Ints]:
@@ -234,120 +191,3 @@ def _roots(starts: sparse.csr_array, blocks: list[Ints]) -> tuple[Stack, Ints]:
         beliefs[-1][np.searchsorted(blocks[homes[-1]], firsts.indices[own])] = firsts.data[own]
     roots = Stack(np.array(homes, np.int64), offsets_of(sizes[homes]), np.concatenate(beliefs))
     return roots, symbols
-
-
-@kernel
-def _copy_rows(starts: Ints, data: Floats, offsets: Ints, copies: Floats) -> None:
-    for index in range(len(starts)):
-        source, copy = data[starts[index] :], copies[offsets[index] : offsets[index + 1]]
-        for cell in range(len(copy)):
-            copy[cell] = source[cell]
-
-
-@view
-def row_of(stack: Stack, index: int) -> Floats:
-    return stack.data[stack.offsets[index] : stack.offsets[index + 1]]
-
-
-@inline
-def branches_of(tables: Tables, block: int, action: int) -> tuple[int, int]:
-    """The pair's first branch, and how many it has."""
-    pair = block * len(tables.rewards) + action
-    return tables.branch_offsets[pair], tables.branch_offsets[pair + 1] - tables.branch_offsets[
-        pair
-    ]
-
-
-@inline
-def _clear(tables: Tables, block: int, action: int, arrived: Floats) -> None:
-    pair = block * len(tables.rewards) + action
-    for entry in range(tables.reach_offsets[pair], tables.reach_offsets[pair + 1]):
-        arrived[tables.reach_cells[entry]] = 0.0
-
-
-@inline
-def push(tables: Tables, block: int, action: int, belief: Floats, arrived: Floats) -> float:
-    """Move a belief by an action into `arrived`, and return the reward that it earns."""
-    _clear(tables, block, action, arrived)
-    states, rewards = tables.cell_states[tables.cell_offsets[block] :], tables.rewards[action]
-    starts = tables.move_offsets[action * len(rewards) :]
-    ends, reward = starts[1:], 0.0
-    for cell in range(len(belief)):
-        mass, state = belief[cell], states[cell]
-        if mass != 0:
-            reward += mass * rewards[state]
-            for move in range(starts[state], ends[state]):
-                arrived[tables.move_cells[move]] += mass * tables.move_chances[move]
-    return reward
-
-
-@inline
-def successor(tables: Tables, branch: int, scratch: Scratch) -> tuple[int, float]:
-    """After `push`, put a branch's belief in `cells` and `weights`. Returns its length and mass."""
-    count, mass = np.uint64(0), 0.0
-    arrived = scratch.arrived[tables.cell_offsets[tables.branch_blocks[branch]] :]
-    for entry in range(tables.entry_offsets[branch], tables.entry_offsets[branch + 1]):
-        cell = tables.entry_cells[entry]
-        weight = arrived[cell] * tables.entry_chances[entry]
-        scratch.cells[count], scratch.weights[count] = cell, weight
-        count += np.uint64(weight > 0)
-        mass += weight
-    return np.int64(count), mass  # type: ignore[return-value]
-
-
-@inline
-def add_shown(tables: Tables, branch: int, size: int, source: Floats, target: Floats) -> None:
-    """Add `source` times a branch's chances to `target`, over its block of `size` cells."""
-    start, stop = tables.entry_offsets[branch], tables.entry_offsets[branch + 1]
-    chances = tables.entry_chances[start:stop]
-    if len(chances) == size:
-        for cell in range(size):
-            target[cell] += chances[cell] * source[cell]
-    else:
-        for entry in range(start, stop):
-            cell = tables.entry_cells[entry]
-            target[cell] += tables.entry_chances[entry] * source[cell]
-
-
-@inline
-def load(belief: Floats, scratch: Scratch) -> tuple[int, float]:
-    """Put a dense belief in `cells` and `weights`. Returns its length and mass."""
-    count, mass = 0, 0.0
-    for cell in range(len(belief)):
-        if belief[cell] > 0:
-            scratch.cells[count], scratch.weights[count] = cell, belief[cell]
-            count += 1
-            mass += belief[cell]
-    return count, mass
-
-
-@inline
-def dot(scratch: Scratch, count: int, vector: Floats) -> float:
-    total = 0.0
-    for entry in range(count):
-        total += scratch.weights[entry] * vector[scratch.cells[entry]]
-    return total
-
-
-@inline
-def pull(
-    tables: Tables, block: int, action: int, links: Ints, vectors: Stack, scratch: Scratch
-) -> None:
-    """Put in `vector` the value of taking an action, then following `vectors[links[rank]]`."""
-    arrived = scratch.arrived
-    _clear(tables, block, action, arrived)
-    first, count = branches_of(tables, block, action)
-    for rank in range(count):
-        following, target = row_of(vectors, links[rank]), tables.branch_blocks[first + rank]
-        add_shown(
-            tables, first + rank, len(following), following, arrived[tables.cell_offsets[target] :]
-        )
-    states = tables.cell_states[tables.cell_offsets[block] : tables.cell_offsets[block + 1]]
-    rewards = tables.rewards[action]
-    starts = tables.move_offsets[action * len(rewards) :]
-    ends = starts[1:]
-    for cell in range(len(states)):
-        total, state = 0.0, states[cell]
-        for move in range(starts[state], ends[state]):
-            total += tables.move_chances[move] * arrived[tables.move_cells[move]]
-        scratch.vector[cell] = rewards[state] + tables.discount * total

@@ -9,7 +9,9 @@ from shortmem.planning.backups import Lookahead
 from shortmem.planning.deadline import Deadline
 from shortmem.planning.graphs import Graph, Valued, branch_table
 from shortmem.planning.library import Library
-from shortmem.planning.space import Scratch, Stack, Tables, push, row_of, successor
+from shortmem.planning.motion import push, successor
+from shortmem.planning.space import Scratch, Tables
+from shortmem.planning.stacks import Stack, row_of
 
 SAMPLED_LINKS = 64
 

@@ -57,7 +57,8 @@ def _reachable(model: POMDP, horizon: int) -> list[Ints]:
     moves, shifts = model.transitions, np.arange(model.n_actions)[:, None] * model.n_states
     lengths = np.diff(moves.indptr) + np.diff(model.emissions.indptr)
     sizes = lengths.reshape(model.rewards.shape).sum(axis=0)
-    layers, entries = [np.flatnonzero(model.start)], 0
+    layers: list[Ints] = [np.flatnonzero(model.start)]
+    entries = 0
     while len(layers) < horizon:
         following = np.unique(moves.indices[expand(moves.indptr, (shifts + layers[-1]).ravel())[1]])
         repeats = horizon - len(layers) if np.array_equal(following, layers[-1]) else 1

@@ -15,6 +15,7 @@ import numpy as np
 
 from shortmem.compiled import Floats, Ints, inline, kernel
 from shortmem.planning.backups import hope
+from shortmem.planning.compiling import boolean, integer, view
 from shortmem.planning.library import FULL, Library, best, highest
 from shortmem.planning.mesh import (
     NOBODY,
@@ -27,8 +28,10 @@ from shortmem.planning.mesh import (
     tie,
     trim,
 )
+from shortmem.planning.motion import push, successor
 from shortmem.planning.packing import Mixture, Packing, interpolate, measure, pack
-from shortmem.planning.space import Scratch, Tables, push, row_of, successor, view
+from shortmem.planning.space import Scratch, Tables
+from shortmem.planning.stacks import row_of
 
 STEPS_A_JOB = 4  # the credit that an edge needs adapts, to keep this ratio
 ADAPTATION = 1e-3
@@ -81,7 +84,7 @@ def _draw(mesh: Mesh, points: Ints, weights: Floats, draw: float) -> int:
     for rank in range(len(points)):
         gap = weights[rank] * (mesh.uppers[points[rank]] - mesh.lowers[points[rank]])
         if gap > 0 and total >= 0:
-            chosen, total = np.int64(points[rank]), total - gap
+            chosen, total = integer(points[rank]), total - gap
     return chosen
 
 
@@ -108,11 +111,11 @@ def _mend(
     for pinning in range(2):
         count, mass = successor(tables, edge.branch, scratch)
         cells, kept = trim(scratch, count, tiny * mass, size)
-        length = np.int64(0)
+        length = integer(0)
         if pinning:
             if edge.twin == NOBODY:
                 edge.twin = add_point(
-                    tables, mesh, bound, block, scratch.vector[:size], np.bool_(True), scratch
+                    tables, mesh, bound, block, scratch.vector[:size], boolean(True), scratch
                 )
                 if edge.twin == FULL:
                     break
@@ -122,7 +125,7 @@ def _mend(
         else:
             edge.mass, edge.credit = mass, 0.0
             edge.cap = min(edge.cap, hope(tables, bound, block, scratch, count))
-            edge.lower = best(library, block, scratch, count, mass, np.int64(NOBODY))[1]
+            edge.lower = best(library, block, scratch, count, mass, integer(NOBODY))[1]
             if cells == 1 and mesh.live_corners:
                 edge.twin = first + highest(scratch.vector[:size])
             elif mass > 1e-20 and edge.cap - edge.lower > 1e-12 * abs(edge.lower):
@@ -186,7 +189,7 @@ def run(
         trials.threshold,
         mesh.points.stack,
     )
-    point, depth = np.int64(NOBODY), 0
+    point, depth = integer(NOBODY), 0
     for draw in draws:
         if point == NOBODY or depth == len(path) or jobs <= 0:
             for step in range(depth - 1, -1, -1):

@@ -13,7 +13,8 @@ from shortmem.planning.library import Library
 from shortmem.planning.lower import LowerBound
 from shortmem.planning.mesh import EDGE, OPTION, UNEXPANDED, Mesh, add_points, reprice, sweep
 from shortmem.planning.packing import PIVOTS, Mixture, Packing
-from shortmem.planning.space import Space, Stack
+from shortmem.planning.space import Space
+from shortmem.planning.stacks import Stack
 from shortmem.planning.trials import STEPS_A_JOB, Trials, run
 
 # The mesh stops growing at these sizes, which hold it to about 1 GB.
@@ -68,11 +69,15 @@ class UpperBound:
         mixture = Mixture(np.zeros(PIVOTS + largest, np.int64), np.zeros(PIVOTS + largest))
         self._workspace = (space.scratch, Packing.of(space, points), mixture)
         self._pace = Pace(16)
-        self.value = self._root_value()
+        self.value = np.inf
+        self.cap(self._root_value())
         # Roughly the most that knowing the state can be worth.
         self._spread = (
             np.ptp(self.mesh.corners) + abs(self.value - lower.best.value) + space.precision
         )
+
+    def cap(self, bound: float) -> None:
+        self.value = min(self.value, bound)
 
     def _root_value(self) -> float:
         """The bound at the start, with an allowance for rounding."""
@@ -105,7 +110,7 @@ class UpperBound:
             *self._workspace,
         )
         self._pace.record(jobs, began)
-        self.value = self._root_value()
+        self.cap(self._root_value())
 
         due = np.flatnonzero(mesh.lagging[: mesh.points.size])
         mesh.lagging[due] = False
@@ -133,7 +138,7 @@ class UpperBound:
             deadline,
         )
         mesh.uppers[:size] = uppers
-        self.value = self._root_value()
+        self.cap(self._root_value())
         if mesh.live_corners:
             mesh.corners[:] = uppers[: len(mesh.corners)]
             reprice(mesh.points.vectors, space.tables.cell_offsets, mesh.corners, mesh.cornered)

@@ -4,25 +4,21 @@ import numpy as np
 
 from shortmem.compiled import Floats, Ints, inline, kernel
 from shortmem.planning.backups import Lookahead, hope
+from shortmem.planning.compiling import integer
 from shortmem.planning.library import Library, best, highest
-from shortmem.planning.space import (
-    Scratch,
-    Space,
-    Stack,
-    Tables,
-    branches_of,
-    load,
-    push,
-    row_of,
-    successor,
-)
+from shortmem.planning.motion import branches_of, load, push, successor
+from shortmem.planning.space import Scratch, Space, Tables
+from shortmem.planning.stacks import Stack, row_of
 
 # How a stretch of a run picks its actions: by the best vector, by the informed bound at the
 # belief, by the informed bound at the hidden state, or at random.
 GREEDY, HOPEFUL, INFORMED, RANDOM = range(4)
 OTHER_HABITS = np.array([GREEDY, HOPEFUL, INFORMED, INFORMED])
 MOST_RANDOM = 0.6  # the greatest share of a run's actions that are random
-LONGEST_RUN = 400  # unless there is a horizon
+USUAL_RUN, LONGEST_RUN = (
+    200,
+    20_000,
+)  # steps, unless there is a horizon or the discount allows fewer
 BATCH_ENTRIES = 8_000_000
 
 
@@ -39,9 +35,12 @@ def simulate(
     A run is greedy, but for one stretch of another habit and a sprinkling of random actions.
     """
     task = space.task
-    length = task.horizon or int(min(3 * task.lookahead + 2, LONGEST_RUN))
+    longest = min(USUAL_RUN * (1 + rng.pareto(1)), LONGEST_RUN)
+    length = task.horizon or int(min(3 * task.lookahead + 2, longest))
     runs, times = steps // min(length, 10) + 1, np.arange(length)
     starts, lengths = length ** rng.random((2, runs, 1))
+    throughout = rng.random(runs) < 0.15
+    starts[throughout], lengths[throughout] = 0, length
     others = OTHER_HABITS[rng.integers(len(OTHER_HABITS), size=(runs, 1))]
     habits = np.where((times > starts - 2) & (times < starts + 2 * lengths), others, GREEDY)
     habits[rng.random(habits.shape) < MOST_RANDOM * rng.random((runs, 1)) ** 2] = RANDOM
@@ -85,7 +84,7 @@ def _step(tables: Tables, block: int, action: int, state: int, draws: Floats) ->
         for entry in range(tables.entry_offsets[branch], tables.entry_offsets[branch + 1]):
             if tables.entry_cells[entry] == own and tables.entry_chances[entry] > 0 and left >= 0:
                 chosen, left = branch, left - tables.entry_chances[entry]
-    return np.int64(tables.cell_states[cell]), chosen  # type: ignore[return-value]
+    return integer(tables.cell_states[cell]), chosen
 
 
 @kernel
@@ -114,7 +113,7 @@ def _walk(
         while roots.offsets[root + 1] <= entry:
             root += 1
         block = roots.blocks[root]
-        state = np.int64(
+        state = integer(
             tables.cell_states[tables.cell_offsets[block] + entry - roots.offsets[root]]
         )
         count, mass = load(row_of(roots, root), scratch)
@@ -124,7 +123,7 @@ def _walk(
             )
             if end > len(beliefs.data):
                 return size
-            holder, held = best(library, block, scratch, count, mass, np.int64(-1))
+            holder, held = best(library, block, scratch, count, mass, integer(-1))
             if hope(tables, bound, block, scratch, count) <= held + closed * mass:
                 break
             beliefs.blocks[size], beliefs.offsets[size + 1] = block, end

@@ -16,7 +16,9 @@ from shortmem.planning.contexts import Contexts
 from shortmem.planning.deadline import Deadline
 from shortmem.planning.graphs import Graph, Valued, occupancy
 from shortmem.planning.lower import LowerBound
-from shortmem.planning.space import Scratch, Stack, Tables, pull, row_of
+from shortmem.planning.motion import pull
+from shortmem.planning.space import Scratch, Tables
+from shortmem.planning.stacks import Stack, row_of
 
 LESSONS = 5
 CLIMBS = 25
@@ -40,7 +42,7 @@ class WindowSearch:
     def run(self, enough: float, deadline: Deadline) -> Candidate:
         """Search until a policy is worth `enough`, nothing helps, or time is up."""
         contexts, rng, idle, turn = self.contexts, self.lower.rng, 0, 0
-        taught = np.full(self.best.chances.shape, 1 / self.best.chances.shape[1])
+        taught: Floats = np.ones_like(self.best.chances) / self.best.chances.shape[1]
         while idle < PATIENCE and self.best.valued.proven < enough and not deadline.passed:
             began, before, climbing = clock(), self.best.valued.value, deadline.share(0.3)
             if turn % 2 == 0 and idle < 4:
@@ -65,7 +67,7 @@ class WindowSearch:
         return self._graph._replace(chances=chances[self._owners])
 
     def _valued(self, chances: Floats, near: Valued | None, deadline: Deadline) -> Candidate:
-        guess = near and near.vectors._replace(data=near.vectors.data.copy())
+        guess = None if near is None else near.vectors._replace(data=near.vectors.data.copy())
         valued = Valued.of(self.lower.space, self._graph_with(chances), guess, self.error, deadline)
         if valued.proven > self.best.valued.proven + self.error:
             self.best = Candidate(chances, valued)
@@ -100,7 +102,7 @@ class WindowSearch:
                 break
             chances, valued = current
             visits, _ = valued.occupancy(deadline)
-            worths = np.empty(valued.graph.chances.shape)
+            worths: Floats = np.empty(valued.graph.chances.shape)
             _choice_values(
                 space.tables, valued.graph, valued.vectors, visits, worths, space.scratch
             )

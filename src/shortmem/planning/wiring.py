@@ -83,6 +83,8 @@ def unblocked(space: Space, graph: Graph) -> Graph:
 
 
 def controller_of(space: Space, graph: Graph, interface: Interface) -> Controller:
+    if (graph.actions == graph.actions[0]).all():
+        return Controller.deterministic(interface, graph.actions[0], [[0]])
     actions, successors, starts = merged(space, graph)
     firsts = np.full(interface.column_sizes[0], starts[0])
     firsts[space.root_symbols] = starts

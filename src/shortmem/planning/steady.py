@@ -1,0 +1,35 @@
+"""What planning for an endless run says about a horizon.
+
+Over a long horizon, each step has its own beliefs to learn about, so the search is slow. But the
+problem without a horizon, at a discount β near 1, is nearly the same, and far quicker.
+
+Its controller can be run over the horizon. Its optimal value V also gives a bound. Any policy has
+E rₜ ≤ E[V(bₜ) − βV(bₜ₊₁)], so over H steps at a discount d ≥ β it earns at most
+
+    V(b₀) + (d − β)(1 + d + … + d^(H−2)) max V − β d^(H−1) min V.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from shortmem.models import POMDP
+from shortmem.planning.search import Search
+
+LONGEST_LOOKAHEAD = 1000
+
+
+def endless(model: POMDP, horizon: int) -> POMDP:
+    discount = min(model.discount, 1 - 1 / min(horizon + 1, LONGEST_LOOKAHEAD))
+    return replace(model, horizon=None, discount=discount)
+
+
+def horizon_bound(search: Search, discount: float, horizon: int) -> float:
+    """The bound above, from a search on the endless model."""
+    space, vectors = search.space, search.lower.library.vectors
+    assured = np.full(len(space.sizes), -np.inf)
+    np.maximum.at(assured, vectors.blocks, np.minimum.reduceat(vectors.data, vectors.offsets[:-1]))
+    own, weights = space.task.discount, discount ** np.arange(horizon)
+    highest = (discount - own) * weights[:-1].sum() * search.upper.mesh.corners.max()
+    rounding = space.precision * (1 + (discount - own) * horizon)
+    return float(search.upper.value + highest - own * weights[-1] * assured.min() + rounding)
