@@ -145,6 +145,7 @@ class Lock(Source):
 
 class LockStream(LockstepStream):
     source: Lock
+    _space: Floats = np.zeros((3, 0))  # in which noise is made
 
     def begin(self, steps: Steps, rows: Ints) -> None:
         lock = self.source
@@ -168,23 +169,26 @@ class LockStream(LockstepStream):
     def _show(self, steps: Steps, rows: Ints, draws: Floats) -> None:
         lock, level = self.source, self._level
         looks, firsts, counts = lock.looks
-        noise = _gaussians(self.rng, len(rows), lock.size)
+        if self._space.shape[1] * 2 != len(rows) * lock.size:
+            self._space = np.empty((3, len(rows) * lock.size // 2), np.float32)
+        noise = _gaussians(self.rng, self._space).reshape(len(rows), lock.size)
         _emit(
             self._states, looks, firsts[level], counts[level], draws, lock.rotation[1][level],
             self._backgrounds, noise, float(lock.noise), rows, steps.readings,
         )  # fmt: skip
 
 
-def _gaussians(rng: np.random.Generator, rows: int, columns: int) -> Floats:
-    """By the method of Box and Muller, whose functions NumPy vectorises, unlike its own sampler."""
-    bits = rng.bit_generator.random_raw(rows * columns // 2).view(np.uint32)
-    radii, angles = pair = (bits >> 1).view(np.int32).astype(np.float32).reshape(2, -1)
-    lengths = np.sqrt(-2 * np.log((radii + 0.5) * 2.0**-31))
-    angles *= 2 * np.pi * 2.0**-31
-    np.cos(angles, out=radii)
+def _gaussians(rng: np.random.Generator, space: Floats) -> Floats:
+    """Two rows of `space`, by Box and Muller's method, which NumPy vectorises, unlike its own."""
+    cosines, angles, lengths = space
+    rng.random(dtype=np.float32, out=space[1:])
+    np.log(np.subtract(1, lengths, out=lengths), out=lengths)
+    np.sqrt(np.multiply(lengths, -2, out=lengths), out=lengths)
+    angles *= 2 * np.pi
+    np.cos(angles, out=cosines)
     np.sin(angles, out=angles)
-    pair *= lengths
-    return pair.reshape(rows, columns)
+    space[:2] *= lengths
+    return space[:2]
 
 
 @kernel

@@ -16,32 +16,35 @@ from shortmem.compiled import Floats, Ints
 from shortmem.features.decoded import MAX_CLUSTERS
 from shortmem.steps import PAD, STEP, TERMINATED, Steps, Windows
 
-QUOTA = 20  # the nth step of a cell is kept with probability QUOTA / n
+QUOTA = 12  # the nth step of a cell is kept with probability QUOTA / n, or more
+SCARCE = 1000  # steps of a level
 MAX_BYTES = 400_000_000
-FEWEST_ROWS = 1000  # that a level may hold, whatever they weigh
+FEWEST_ROWS, MOST_ROWS = 500, 6000  # that a level may hold, for each slot of a step
 
 
 class Shelf:
-    """Rows of one structured type, which can be added to and thinned."""
+    """Named columns of equal length, which can be added to and thinned."""
 
-    def __init__(self, fields: list[Any]) -> None:
-        self._rows = np.zeros(0, np.dtype(fields, align=True))
+    def __init__(self, **blanks: NDArray[Any]) -> None:
+        self._columns = blanks
         self._count = 0
 
     def __len__(self) -> int:
         return self._count
 
     def __getitem__(self, name: str) -> NDArray[Any]:
-        return self._rows[name][: self._count]
+        return self._columns[name][: self._count]
 
     def append(self, columns: dict[str, NDArray[Any]], part: slice) -> None:
         first, self._count = self._count, self._count + part.stop - part.start
-        self._rows = with_room(self._rows, self._count)
         for name, values in columns.items():
-            self._rows[name][first : self._count] = values[part]
+            column = self._columns[name] = with_room(self._columns[name], self._count)
+            column[first : self._count] = values[part]
 
     def keep(self, rows: Ints) -> None:
-        self._rows[: len(rows)], self._count = self._rows[rows], len(rows)
+        for column in self._columns.values():
+            column[: len(rows)] = column[rows]
+        self._count = len(rows)
 
 
 class Archive:
@@ -53,24 +56,30 @@ class Archive:
 
     def __init__(self, width: int, n_actions: int, window: int, horizon: int) -> None:
         self.window, self.horizon = window, horizon
-        seen = [("vector", np.float32, (width,)), ("symbol", np.int32)]
-        done = [
-            ("slots", np.int32, (window + 2,)),
-            ("actions", np.int32, (window + 1,)),
-            ("reward", float),
-            ("rank", np.float32),  # the steps of the highest rank are the first to go
-            ("allowed", bool, (2, n_actions)),
-        ]
-        self.observations = [Shelf(seen) for _ in range(horizon)]
-        self.steps = [Shelf(done) for _ in range(horizon)]
-        row_bytes = np.dtype(seen).itemsize + np.dtype(done).itemsize
-        self._capacity = max(MAX_BYTES // (row_bytes * horizon), FEWEST_ROWS * (window + 2))
-        self._limits = np.full(horizon, float(QUOTA))
+        seen = {"vector": np.zeros((0, width), np.float32), "symbol": np.zeros(0, np.int32)}
+        done = {
+            "slots": np.zeros((0, window + 2), np.int32),
+            "actions": np.zeros((0, window + 1), np.int32),
+            "reward": np.zeros(0),
+            "rank": np.zeros(0),  # the steps of the highest rank are the first to go
+            "allowed": np.zeros((0, 2, n_actions), bool),
+        }
+        self.observations = [Shelf(**seen) for _ in range(horizon)]
+        self.steps = [Shelf(**done) for _ in range(horizon)]
+        row_bytes = 4 * width + 8 * window + 2 * n_actions + 32
+        affordable = min(MAX_BYTES // (row_bytes * horizon), MOST_ROWS * (window + 2))
+        self._capacity = max(affordable, FEWEST_ROWS * (window + 2))
+        self._limits = np.full(horizon, np.inf)  # the ranks that thinning has ruled out
         self._masked = False
 
-    def add(self, decoded: Steps, vectors: Floats, rows: Ints, ranks: Floats) -> None:
-        """`ranks` are the visits of each step's cell, times a uniform draw."""
-        kept = ranks < self._limits[decoded.ages[rows]]
+    def add(self, decoded: Steps, vectors: Floats, rows: Ints, ranks: Floats, lull: int) -> None:
+        """`ranks` are the visits of each step's cell, times a uniform draw.
+
+        More is kept where there is little, and after a `lull` of many episodes with no find.
+        """
+        scarce = np.array([len(shelf) < SCARCE for shelf in self.steps])
+        limits = np.minimum(self._limits, QUOTA + np.sqrt(lull) + SCARCE / 4 * scarce)
+        kept = ranks < limits[decoded.ages[rows]]
         order = np.argsort(decoded.ages[rows[kept]], kind="stable")
         rows, ranks = rows[kept][order], ranks[kept][order]
         ages, lags = decoded.ages[rows], np.arange(-self.window, 2)
@@ -78,7 +87,7 @@ class Archive:
         filled = ages[:, None] + lags >= 0
         filled[:, -1] = decoded.kinds[rows] == STEP
 
-        needed = np.unique(reached[filled])
+        needed = np.flatnonzero(np.bincount(reached[filled]))
         needed = needed[np.argsort(decoded.ages[needed], kind="stable")]
         places = np.full(len(decoded), PAD)
         seen = {"vector": vectors[needed], "symbol": decoded.symbols[needed, 0]}
@@ -92,10 +101,11 @@ class Archive:
             "actions": np.where(filled[:, :-1], decoded.actions[reached[:, :-1]], PAD),
             "reward": decoded.rewards[rows],
             "rank": ranks,
-            "allowed": np.ones((len(rows), 1, 1), bool)
-            if decoded.allowed is None
-            else decoded.allowed[reached[:, -2:]],
         }
+        if decoded.allowed is not None:
+            done["allowed"] = decoded.allowed[reached[:, -2:]]
+        else:
+            done["allowed"] = np.ones((len(rows), 1, 1), bool)
         for level, part in _parts(ages):
             self.steps[level].append(done, part)
         for level, shelf in enumerate(self.observations):
@@ -114,7 +124,7 @@ class Archive:
         for slot, other in enumerate(range(level - self.window, level + 2)):
             if 0 <= other < self.horizon and len(self.observations[other]):
                 known = self.observations[other]["symbol"]
-                symbols[:, slot] = np.where(slots[:, slot] == PAD, PAD, known[slots[:, slot]])
+                symbols[:, slot] = np.append(known, np.int32(PAD)).take(slots[:, slot])
         return symbols
 
     def relabel(self, level: int, learned: Ints) -> None:

@@ -1,8 +1,8 @@
 """Sparse counts of what followed each window of symbols.
 
 Contexts form a tree for each level: the root, then the newest symbol (depth 0), then each older
-symbol with its action. A cell is a context and an action, and an edge is a cell and the context that
-came next. Only those that were seen take memory.
+symbol with its action. A cell is a context and an action, and an edge is a cell and the context
+that came next. Only those that were seen take memory.
 """
 
 from __future__ import annotations

@@ -11,9 +11,11 @@ from shortmem.learning.golf.evidence import View
 from shortmem.learning.golf.geometry import Means, main_direction, settle, some, squared_norms
 
 FITTED = 256  # observations that propose a cut, besides the outliers
-OUTLIERS = 24
-STRAY = 4.0  # deviations by which an outlier's distance exceeds the usual one
+OUTLIERS = 32
+STRAY = 4.4  # deviations by which an outlier's distance exceeds the usual one
 TWO_HUMPS = 0.72  # the share of the variance that a cut must explain; in a Gaussian it is 2/π
+VALLEY = 0.04  # the most points within 0.15 deviations of a cut; in a Gaussian it is 12%
+TIGHT = 0.35  # a group's reach, over the distance between groups
 TELLING = 1.15  # times what chance would give
 
 
@@ -24,23 +26,60 @@ def blind_cuts(points: Floats, raw: Floats, rng: np.random.Generator) -> Iterato
     observations are tried too.
     """
     norms = squared_norms(points)
+    if norms.max() < 1e-3:
+        return
     fitted = some(np.arange(len(points)), FITTED, rng)
-    lower, middle = np.sort(norms[fitted])[[len(fitted) // 6, len(fitted) // 2]] ** (1 / 3)
-    strays = np.count_nonzero(norms > (middle + STRAY * (middle - lower)) ** 3)
-    if strays >= 2:
-        farthest = np.argsort(norms)[-min(strays, OUTLIERS) :]
-        overlaps = points[farthest[:-1]] @ points[farthest[-1]]
-        rows = np.union1d(fitted, farthest)
-        sides = np.isin(rows, farthest[np.append(overlaps >= 0.6 * overlaps.max(), True)])
-        yield _extend(points, rows, settle(points[rows], sides * 1, norms[rows], 3))
+    if len(strays := _strays(points, norms)):
+        rows = np.union1d(fitted, strays)
+        yield _extend(points, rows, settle(points[rows], np.isin(rows, strays) * 1, norms[rows], 3))
     for space in (raw, points):
         sample = space[fitted]
         sample -= sample.mean(axis=0)
         direction = main_direction(sample, rng)
         along = space @ direction
         threshold, explained = best_cut(along)
-        if explained > TWO_HUMPS:
-            yield along > threshold
+        near = np.count_nonzero(np.abs(along - threshold) < 0.15 * along.std())
+        if explained > TWO_HUMPS or near < VALLEY * len(along):
+            sides = (along[fitted] > threshold) * 1
+            yield _extend(space, fitted, settle(sample, sides, squared_norms(sample), 2))
+
+
+def _strays(points: Floats, norms: Floats) -> Ints:
+    """Some points that lie far out in one direction, or none.
+
+    In few dimensions their distance gives them away, and in many the angle between them.
+    """
+    order = np.argsort(norms)
+    farthest = order[-min(OUTLIERS, len(norms) // 2) :]
+    # The cube root of a squared distance is close to Gaussian, and outliers spare its lower half.
+    lower, middle = norms[order[[len(norms) // 6, len(norms) // 2]]] ** (1 / 3)
+    far = norms[farthest] > (middle + STRAY * (middle - lower)) ** 3
+    overlaps = np.triu(points[farthest] @ points[farthest].T, 1)
+    first, second = np.unravel_index(overlaps.argmax(), overlaps.shape)
+    overlap, lengths = overlaps[first, second], norms[farthest[first]] * norms[farthest[second]]
+    if not (far[first] and far[second]) and overlap**2 * points.shape[1] <= STRAY**2 * lengths:
+        return farthest[:0]
+    return farthest[points[farthest] @ points[farthest[second]] >= 0.7 * overlap]
+
+
+def plain_groups(raw: Floats, most: int, rng: np.random.Generator) -> Ints | None:
+    """Labels, if the observations fall into `most` or fewer tight groups and nothing else varies.
+
+    Centres are picked farthest first, until the reach of all of them drops sharply.
+    """
+    sample = raw[some(np.arange(len(raw)), FITTED, rng)]
+    sample -= sample.mean(axis=0)
+    directions = sample.T @ rng.standard_normal((len(sample), most), np.float32)
+    for _ in range(2):
+        directions = np.linalg.qr(sample.T @ (sample @ directions))[0]
+    reduced = raw @ directions
+    distances = squared_norms(reduced - reduced[0])[None]
+    for _ in range(most - 1):
+        nearest = distances.min(axis=0)
+        distances = np.vstack([distances, squared_norms(reduced - reduced[nearest.argmax()])])
+        if np.quantile(distances.min(axis=0), 0.99) < TIGHT**2 * nearest.max():
+            return distances.argmin(axis=0)
+    return None
 
 
 def guided_cut(
@@ -98,7 +137,7 @@ def _extend(points: Floats, fitted: Ints, sides: Ints) -> Bools:
         return np.zeros(len(points), bool)
     sample = points[fitted]
     means = Means.fit(sample, sides, squared_norms(sample))
-    biases = means.biases
+    biases = means.biases + means.priors
     extended = points @ (means.centres[1] - means.centres[0]) > biases[0] - biases[1]
     extended[fitted] = sides
     return extended

@@ -37,27 +37,25 @@ def views_of(archive: Archive, level: int) -> list[View]:
     window, views = archive.window, []
     for other, slot in archive.readers(level):
         shelf = archive.steps[other]
-        present = shelf["slots"][:, slot] != PAD
-        if not present.any() or other - level > LONGEST_RUN:
+        if not len(shelf) or other - level > LONGEST_RUN:
             continue
-        symbols, actions = archive.symbols(other)[present], shelf["actions"][present]
-        rows = shelf["slots"][present, slot]
+        symbols, actions, rows = archive.symbols(other), shelf["actions"], shelf["slots"][:, slot]
         if other < level:
+            going = np.flatnonzero(rows != PAD)
+            symbols, actions, rows = symbols.take(going, 0), actions.take(going, 0), rows[going]
             for first in sorted({max(window - depth, 0) for depth in (0, 1, 2, window)}):
-                cells = np.hstack([symbols[:, first:-1], actions[:, first:]])
-                views.append(_view(rows, cells[:, :0], cells))
-            continue
-        outcomes = np.column_stack([symbols[:, -1], _bins(shelf["reward"][present])])
-        run = np.hstack([symbols[:, slot + 1 : -1], actions[:, slot:]])
-        views.append(_view(rows, run, outcomes))
+                views.append(_view(rows, [], [*symbols.T[first:-1], *actions.T[first:]]))
+        else:
+            run = [*symbols.T[slot + 1 : -1], *actions.T[slot:]]
+            views.append(_view(rows.copy(), run, [symbols[:, -1], _bins(shelf["reward"])]))
     return views
 
 
-def _view(rows: Ints, strata: Ints, classes: Ints) -> View:
-    numbering = Numbering(strata.shape[1] + classes.shape[1])
-    numbers = numbering.number(np.hstack([strata, classes]))
-    width = strata.shape[1]
-    return View(rows, numbers, Numbering(width).number(numbering.rows[:, :width]))
+def _view(rows: Ints, strata: list[Ints], classes: list[Ints]) -> View:
+    columns = np.stack(strata + classes, axis=1, dtype=np.int32)
+    numbering = Numbering(columns.shape[1])
+    numbers = numbering.number(columns)
+    return View(rows, numbers, Numbering(len(strata)).number(numbering.rows[:, : len(strata)]))
 
 
 def _bins(rewards: Floats) -> Ints:

@@ -7,6 +7,7 @@ with a mean that it helped to form.
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,8 @@ from shortmem.compiled import Floats, Ints
 
 RANK = 48  # the most directions whose noise is scaled one by one
 METRIC_ROWS = 1200
+STEADY = 0.3  # the least squared mean deviation, over the variance; in a Gaussian it is 2/π
+ROUNDING = 1e-9  # a smaller share of a variance is left by single precision alone
 POWER_STEPS = 5
 FAINTEST = 1e-3  # no noise counts as less than this share of the usual variance
 
@@ -31,14 +34,21 @@ class Metric(NamedTuple):
         """From the scatter within the clusters that `labels` give."""
         rows = some(np.arange(len(points)), METRIC_ROWS, rng)
         noise = points[rows]
-        overall = float(np.einsum("ij,ij", noise, noise)) / noise.size or 1.0
+        totals = np.einsum("ij,ij->j", noise, noise) / len(noise)
+        overall = float(totals.mean()) or 1.0
         noise -= means_of(noise, labels[rows])[0][labels[rows]]
         count, width = noise.shape
         variances = np.einsum("ij,ij->j", noise, noise) / count
+        variances *= variances > ROUNDING * totals
         usual = max(float(np.median(variances)), FAINTEST * min(variances.mean(), overall))
         usual = usual or FAINTEST * overall
-        # Axes whose variances are alike are scaled alike, so that chance adds no distortion.
-        variances = np.where(variances > 3 * usual, variances, usual).astype(np.float32)
+        # Alike variances are pooled, so that chance adds no distortion. So is a small one that
+        # comes from rare spikes, which scaling would turn into outliers.
+        steady = np.abs(noise).mean(axis=0) ** 2 > STEADY * variances
+        distinct = (variances > 3 * usual) | (
+            steady & (variances > 1e-30) & (variances < usual / 3)
+        )
+        variances = np.where(distinct, variances, usual).astype(np.float32)
         scale = variances**-0.5
         noise *= scale
         rank = min(RANK, width - 1, count // 3)
@@ -75,7 +85,7 @@ class Metric(NamedTuple):
 
 
 def some(rows: Ints, most: int, rng: np.random.Generator) -> Ints:
-    return rows if len(rows) <= most else rows[rng.permutation(len(rows))[:most]]
+    return rows if len(rows) <= most else rng.choice(rows, most, replace=False, shuffle=False)
 
 
 def means_of(points: Floats, labels: Ints) -> tuple[Floats, Floats]:
@@ -103,6 +113,11 @@ class Means(NamedTuple):
         lengths = np.einsum("ij,ij->i", self.centres, self.centres)
         return (self.noise / np.maximum(self.counts, 1) - lengths) / 2
 
+    @property
+    def priors(self) -> Floats:
+        """What a cluster's size adds to its score. Without it, a small one would eat into a large."""
+        return self.noise / self.centres.shape[1] * np.log(np.maximum(self.counts, 1))
+
     def distances(self, points: Floats, labels: Ints, norms: Floats) -> Floats:
         """(points, clusters): squared distances, each point being left out of its own cluster."""
         distances = norms[:, None] - 2 * (points @ self.centres.T + self.biases)
@@ -120,11 +135,12 @@ def squared_norms(points: Floats) -> Floats:
 
 
 def settle(points: Floats, labels: Ints, norms: Floats, rounds: int) -> Ints:
-    """Move points to their nearest means. Clusters that empty are dropped, and the rest renumbered."""
+    """Move points to their nearest means. The clusters that are left are renumbered."""
     for _ in range(rounds):
         if labels.min() == labels.max():
             break
-        moved = Means.fit(points, labels, norms).distances(points, labels, norms).argmin(axis=1)
+        means = Means.fit(points, labels, norms)
+        moved = (means.distances(points, labels, norms) - 2 * means.priors).argmin(axis=1)
         labels, before = moved, labels
         if (labels == before).all():
             break
@@ -136,6 +152,6 @@ def main_direction(centred: Floats, rng: np.random.Generator) -> Floats:
     along = rng.standard_normal(len(centred), np.float32)
     for _ in range(POWER_STEPS):
         direction = along @ centred
-        direction /= float(direction @ direction) ** 0.5 or 1
+        direction /= math.sqrt(np.square(direction, dtype=float).sum()) or 1
         along = centred @ direction
     return direction

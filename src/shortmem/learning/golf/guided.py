@@ -30,7 +30,7 @@ from shortmem.steps import Steps
 FEWEST_EPISODES = 64  # in an epoch, if the budget is not tiny
 LULL_SHARE = 0.15  # an epoch's length, over the time since the last find
 LARGEST_SHARE = 0.04  # of the budget; the last such share tries the final policy
-INTERRUPTED = 0.5  # the share of episodes that take uniform actions
+INTERRUPTED = 0.7  # the share of episodes that take uniform actions
 FLOOR = 0.1  # the share of those whose level is drawn evenly
 PERFECT_EPISODES, PERFECT_SHORTFALL = 1000, 0.002
 
@@ -48,7 +48,7 @@ REFINING = (Aim.HOPEFUL, Aim.FRONTIER, Aim.HOPEFUL, Aim.NOVEL, Aim.HOPEFUL, Aim.
 
 class Suggestion(NamedTuple):
     policy: WindowPolicy
-    doubts: Floats  # (levels, k): how much is to be learned from k + 1 uniform actions ending there
+    doubts: Floats  # (levels, depths): how much the policy meets, in suffixes of each depth
     value: float
 
 
@@ -174,9 +174,9 @@ class GuidedGolf(GolfLoop):
     def _next_aim(self, budget: Budget) -> Aim:
         if self.as_printed:
             return Aim.HOPEFUL
-        overdue = self.episodes > 1.5 * self._tried + 1000
         promising = self._record > self._tried_record and self.episodes > 1.02 * self._tried
         paid = self.candidates.payoffs.vary or self._record > self._tried_record > -np.inf
+        overdue = self.episodes > (1.2 if paid else 2) * self._tried + 8 * FEWEST_EPISODES
         if budget.fraction > 1 - LARGEST_SHARE or overdue or (paid and promising):
             return Aim.CAUTIOUS
         turns = REFINING if paid and self._turn >= len(FINDING) and self._stakes() else FINDING
@@ -184,7 +184,7 @@ class GuidedGolf(GolfLoop):
         return turns[(self._turn - 1) % len(turns)]
 
     def _stakes(self) -> bool:
-        """Whether reward deserves more turns: finds have dried up, or a far better return is known."""
+        """Whether reward deserves more turns: finds have dried up, or far more was once paid."""
         if not self.exploring or self.champion is None:
             return True
         returns = self.champion.returns
@@ -201,12 +201,14 @@ class GuidedGolf(GolfLoop):
     def _interrupted(self, greedy: WindowPolicy) -> Policy:
         if self.plain or not self._doubts.any():
             return greedy
-        depth = int(self._doubts.max(axis=0).argmax())
-        chances = (self._doubts[:, depth] / self._doubts.max()) ** 2
-        chances = INTERRUPTED * ((1 - FLOOR) * chances / chances.sum() + FLOOR / self.horizon)
+        # The m uniform actions begin where the doubtful suffix does.
+        window, (levels, depths) = self.candidates.window, np.indices(self._doubts.shape)
+        weights = (self._doubts / self._doubts.max()) ** 2
+        firsts = np.bincount(np.maximum(levels - depths, 0).ravel(), weights.ravel(), self.horizon)
+        firsts = INTERRUPTED * ((1 - FLOOR) * firsts / firsts.sum() + FLOOR / self.horizon)
         # The other episodes draw a level so far past the horizon that they are never interrupted.
-        chances = np.concatenate([chances, np.zeros(depth), [1 - INTERRUPTED]])
-        return RollIn(self.interface, greedy, chances, depth + 1)
+        lasts = np.concatenate([np.zeros(window), firsts, [1 - INTERRUPTED]])
+        return RollIn(self.interface, greedy, lasts, window + 1)
 
     def _play(self, policy: Policy, budget: Budget, count: int) -> Iterator[tuple[Steps, Ints]]:
         for batch in whole_episodes(self.stream, policy, budget, count, self._batch):

@@ -139,7 +139,7 @@ class LinearClass(Estimates):
             return Ellipsoids(columns, weights.T, inverses)
         if len(columns) ** 2 * self._groups * len(self._pieces) > MAX_GRAM_NUMBERS:
             raise TooLargeError(
-                f"{len(columns):,} features are too many for an ellipsoid at each level and action. "
+                f"{len(columns):,} features are too many for ellipsoids at every level. "
                 "Use fewer, or leave out --features so that golf learns its own."
             )
         ridge = RIDGE * float(np.mean(np.square(design if dense else design.data))) or RIDGE

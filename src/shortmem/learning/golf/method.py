@@ -74,7 +74,8 @@ def golf(
         check_window(window)
         percept, clusterer = read_encoder(encoder, source.interface, lambda: _sample(task))
         window = min(window, horizon_of(source, "golf") - 1)
-        candidates = LearnedClass(source, percept, window, task.rng, clusterer)
+        hindsight = window == 0 and collection != "paper"
+        candidates = LearnedClass(source, percept, window, task.rng, clusterer, hindsight)
     else:
         _refuse("linear", finite_only | specs.given(encoder=encoder))
         if radius == "theorem":

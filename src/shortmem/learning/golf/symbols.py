@@ -15,7 +15,7 @@ import numpy as np
 
 from shortmem.compiled import Floats, Ints
 from shortmem.features.decoded import MAX_CLUSTERS, Clusters
-from shortmem.learning.golf.cuts import blind_cuts, gap, guided_cut
+from shortmem.learning.golf.cuts import blind_cuts, gap, guided_cut, plain_groups
 from shortmem.learning.golf.evidence import ABSENT, View, evidence
 from shortmem.learning.golf.geometry import Means, Metric, settle, squared_norms
 
@@ -39,19 +39,32 @@ class Alphabet:
         self.clusterer = clusterer
         self._metric: Metric | None = None
         self._metric_rows = 0
+        self._unit = np.float32(1)  # keeps single precision in range, whatever the user's units
 
     @property
     def n_symbols(self) -> int:
         return len(set(self.clusters.symbols.tolist()))
 
-    def revise(self, vectors: Floats, views: Callable[[], list[View]], thorough: bool) -> Ints:
-        """Refit the clusters, and return the symbol of each of `vectors`."""
+    def revise(
+        self, vectors: Floats, views: Callable[[], list[View]], thorough: bool, stuck: bool
+    ) -> Ints:
+        """Refit the clusters, and return the symbol of each of `vectors`.
+
+        A `thorough` search adds the costly cuts. When learning is `stuck`, a few plain groups
+        become symbols with no evidence, since some matter only together with another level's.
+        """
         labels = self.clusters.assign(vectors)
         former = self.clusters.symbols[labels]
         if len(vectors) < FEWEST:
             return former
         centre = vectors[:64].mean(axis=0)
         raw = vectors - centre
+        if self._metric is None:
+            self._unit = np.float32(1 / (float(np.abs(raw).max()) or 1.0))
+        raw *= self._unit
+        groups = plain_groups(raw, FEW_SYMBOLS, self.rng) if stuck and thorough else None
+        if groups is not None and groups.max() > labels.max():
+            labels, self._metric_rows = groups, 0
         if self._metric is None or len(raw) > 3 * self._metric_rows:
             self._metric, self._metric_rows = Metric.fit(raw, labels, self.rng), len(raw)
         white = self._metric.whiten(raw)
@@ -75,9 +88,10 @@ class Alphabet:
 
         means = Means.fit(white, labels, norms)
         groups = _merge(labels, means, views)
-        weights = self._metric.pull_back(means.centres)
+        weights = self._metric.pull_back(means.centres) * self._unit
         symbols = _name(groups, groups[labels], former)
-        self.clusters = Clusters(weights, means.biases - weights @ centre.astype(float), symbols)
+        biases = means.biases + means.priors - weights @ centre.astype(float)
+        self.clusters = Clusters(weights, biases, symbols)
         return symbols[self.clusters.assign(vectors)]
 
     def _cut(
@@ -89,32 +103,29 @@ class Alphabet:
         thorough: bool,
     ) -> Ints:
         """Those of a cluster's `rows` that should leave it, which may be none."""
-        points, plain = white[rows], raw[rows]
+        points, plain = white.take(rows, 0), raw.take(rows, 0) if len(rows) < len(raw) else raw
         points -= np.full(len(rows), 1 / len(rows), np.float32) @ points
         proposals = list(blind_cuts(points, plain, self.rng))
         if self.clusterer is not None and thorough:
             found = self.clusterer(plain, self.rng)
             proposals += [found == label for label in np.unique(found)[:MAX_CLUSTERS]]
-        best, leaving = 1.0, rows[:0]
         sides = np.full(len(white), ABSENT, np.int8)
-        for proposal in proposals:
+        for proposal in sorted(proposals, key=lambda cut: abs(cut.mean() - 0.5)):
             if 2 <= np.count_nonzero(proposal) <= len(rows) - 2:
-                if gap(points, proposal) > WIDE_GAP:
-                    return rows[proposal]
                 sides[rows] = proposal
-                if (strength := evidence(views(), sides) / TO_SPLIT) > best:
-                    best, leaving = strength, rows[proposal]
-        if len(leaving) or not thorough or len(rows) < TOO_SMALL:
-            return leaving
+                if gap(points, proposal) > WIDE_GAP or evidence(views(), sides) > TO_SPLIT:
+                    return rows[proposal]
+        if not thorough or len(rows) < TOO_SMALL:
+            return rows[:0]
 
         fitting = self.rng.random(len(rows)) < 0.5
         places = np.full(len(white), -1)
         places[rows[fitting]] = np.flatnonzero(fitting)
         guided = guided_cut(points, places, views(), self.rng)
         if guided is None:
-            return leaving
+            return rows[:0]
         sides[rows] = np.where(fitting, ABSENT, guided)
-        return rows[guided] if evidence(views(), sides) > TO_SPLIT else leaving
+        return rows[guided] if evidence(views(), sides) > TO_SPLIT else rows[:0]
 
 
 def _merge(labels: Ints, means: Means, views: Callable[[], list[View]]) -> Ints:
