@@ -81,7 +81,7 @@ class FittedQ(Learner):
     def _fit(self) -> None:
         # The first fits start from nothing, and are cheap.
         iterations = ITERATIONS * min(1 + 15_000 // self.values.rows, 4)
-        self.values.iterate(iterations if self.values.discount else 2)
+        self.values.iterate(iterations if self.values.discount else ITERATIONS)
         if self._paid:  # Until then all values tie, and a greedy policy would stand still.
             self.behaviour = self.values.policy(EXPLORATION[self._fits % len(EXPLORATION)])
         self._fits, self._unfitted = self._fits + 1, 0

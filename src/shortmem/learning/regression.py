@@ -20,7 +20,8 @@ MAX_GRAM_NUMBERS = 60_000_000
 SHARED_RIDGE = 1e-3  # in units of one row's ‖φ‖²
 ACTION_RIDGE = 3e-2
 DENSE_ACTION_RIDGE = 0.3  # smooth features extrapolate, and need a firmer hand
-SWEEPS = 20  # of conjugate gradients in a fit; repeated fits carry on from the last
+NARROW = 12  # features in a row
+SWEEPS, WIDE_SWEEPS = 12, 4  # of conjugate gradients in a fit; repeated fits carry on from the last
 
 
 class Regression(ABC):
@@ -57,7 +58,8 @@ def regression_for(basis: Basis, features: Features, n_actions: int) -> Regressi
     indices = features.indices
     crowded = indices is None or (indices.shape[1] > 64 and indices.shape[1] * 20 > basis.size)
     if basis.reads_action or basis.grows or not crowded:
-        return Sparse(n_actions, basis.reads_action)
+        narrow = indices is None or indices.shape[1] <= NARROW
+        return Sparse(n_actions, basis.reads_action, narrow)
     if basis.size**2 * n_actions > MAX_GRAM_NUMBERS:
         raise TooLargeError(
             f"least squares on {basis.size:,} dense features and {n_actions:,} actions is past the "
@@ -124,21 +126,20 @@ class Sparse(Regression):
     Features of a window and an action have one column of weights, and so only the first stage.
     """
 
-    def __init__(self, n_actions: int, reads_action: bool) -> None:
+    def __init__(self, n_actions: int, reads_action: bool, narrow: bool) -> None:
         super().__init__(n_actions)
         self._columns = 1 if reads_action else n_actions
         self._views = range(n_actions if reads_action else 1)
         # For each block: its features as each action sees them, and as they bear on each weight.
         self._blocks: list[tuple[list[sparse.csr_array], sparse.csr_array]] = []
-        self._gram = sparse.csr_array((0, 0))
-        self._systems: list[sparse.csr_array] = []
+        # With many features in a row, the Gram matrix would be larger than the data.
+        self._gram = sparse.csr_array((0, 0)) if narrow else None
         self._count = 0
-        self._shared = np.zeros(0)
-        self._own = np.zeros(0)
+        self._shared, self._own, self._squares = np.zeros(0), np.zeros(0), np.zeros(0)
 
     @property
     def visits(self) -> Floats:
-        return self._gram.diagonal().reshape(-1, self._columns).clip(0)
+        return self._squares.reshape(-1, self._columns).clip(0)
 
     def add(self, features: Features, actions: Ints, size: int) -> None:
         views = [features.matrix(size, action) for action in self._views]
@@ -155,9 +156,10 @@ class Sparse(Regression):
         )
         design.eliminate_zeros()
         self._blocks.append((views, design))
-        self._gram.resize((width, width))
         self._shared = np.pad(self._shared, (0, size - len(self._shared)))
-        self._own = np.pad(self._own, (0, width - len(self._own)))
+        self._own, self._squares = (
+            np.pad(each, (0, width - len(each))) for each in (self._own, self._squares)
+        )
         self._settle()
         self._tally(design, 1)
 
@@ -165,48 +167,57 @@ class Sparse(Regression):
         self._tally(self._blocks.pop(block)[1], -1)
 
     def _tally(self, design: sparse.csr_array, sign: int) -> None:
-        gram = (design.T @ design).tocsr()
-        gram.resize(self._gram.shape)
-        self._gram = self._gram + sign * gram
+        width = len(self._own)
+        self._squares += sign * np.bincount(design.indices, design.data**2, width)
         self._count += sign * int(np.count_nonzero(np.diff(design.indptr)))
-        self._systems = []
+        if self._gram is not None:
+            gram = (design.T @ design).tocsr()
+            for each in (gram, self._gram):
+                each.resize((width, width))
+            self._gram = self._gram + sign * gram
 
     def predictions(self) -> Floats:
-        blocks = [views for views, _ in self._blocks]
-        return np.vstack(
-            [
-                np.hstack([view @ self.weights[: view.shape[1]] for view in views])
-                for views in blocks
-            ]
-        )
+        parts = [
+            [view @ self.weights[: view.shape[1]] for view in views] for views, _ in self._blocks
+        ]
+        return np.vstack([np.hstack(part) for part in parts])
 
     def fit(self, targets: Floats) -> None:
-        size, columns = len(self._shared), self._columns
-        if not self._systems:
-            entries = self._gram.tocoo()
-            places = (entries.row // columns, entries.col // columns)
-            whole = sparse.csr_array((entries.data, places), (size, size))
-            unit = max(whole.trace() / max(self._count, 1), 1e-30)
-            self._systems = [
-                gram + ridge * unit * sparse.eye_array(gram.shape[0], format="csr")
-                for gram, ridge in [(whole, SHARED_RIDGE), (self._gram, ACTION_RIDGE)]
-            ]
-        sums, first = np.zeros(size * columns), 0
+        sums, first = np.zeros(len(self._own)), 0
         for _, design in self._blocks:
-            sums[: design.shape[1]] += targets[first : first + design.shape[0]] @ design
+            sums[: design.shape[1]] += design.T @ targets[first : first + design.shape[0]]
             first += design.shape[0]
-        _improve(self._systems[0], sums.reshape(size, columns).sum(axis=1), self._shared)
-        if columns > 1:
-            left = sums - self._gram @ np.repeat(self._shared, columns)
-            _improve(self._systems[1], left, self._own)
+        self._improve(self._shared, self._columns, sums, SHARED_RIDGE)
+        if self._columns > 1:
+            left = sums - self._times_gram(np.repeat(self._shared, self._columns))
+            self._improve(self._own, 1, left, ACTION_RIDGE)
         self._settle()
+
+    def _improve(self, solution: Floats, tied: int, sums: Floats, ridge: float) -> None:
+        """Move toward the solution, in which each number stands for `tied` weights in a row."""
+        from scipy.sparse.linalg import LinearOperator, cg
+
+        def fold(numbers: Floats) -> Floats:
+            return numbers.reshape(-1, tied).sum(axis=1)
+
+        def product(numbers: Floats) -> Floats:
+            return fold(self._times_gram(np.repeat(numbers, tied))) + ridge * numbers
+
+        ridge *= max(self._squares.sum() / max(self._count, 1), 1e-30)
+        system = LinearOperator((len(solution),) * 2, product, dtype=float)
+        scaling = sparse.diags_array(1 / (fold(self._squares) + ridge))
+        sweeps = WIDE_SWEEPS if self._gram is None else SWEEPS
+        solution += cg(
+            system, fold(sums) - product(solution), rtol=1e-3, maxiter=sweeps, M=scaling
+        )[0]
+
+    def _times_gram(self, weights: Floats) -> Floats:
+        if self._gram is not None:
+            return self._gram @ weights
+        total = np.zeros(len(weights))
+        for _, design in self._blocks:
+            total[: design.shape[1]] += design.T @ (design @ weights[: design.shape[1]])
+        return total
 
     def _settle(self) -> None:
         self.weights = self._shared[:, None] + self._own.reshape(-1, self._columns)
-
-
-def _improve(system: sparse.csr_array, sums: Floats, solution: Floats) -> None:
-    from scipy.sparse.linalg import cg
-
-    scaling = sparse.diags_array(1 / system.diagonal())
-    solution += cg(system, sums - system @ solution, rtol=1e-3, maxiter=SWEEPS, M=scaling)[0]

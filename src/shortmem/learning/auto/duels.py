@@ -12,6 +12,7 @@ import numpy as np
 
 from shortmem.learning.auto.comparison import Entry
 from shortmem.learning.base import Task
+from shortmem.learning.episodes import declared
 from shortmem.learning.trials import play
 from shortmem.steps import IDLE, TERMINATED, TRUNCATED, Steps
 
@@ -93,11 +94,13 @@ class Duels:
         """Whether each of the champion's episodes earned the most ever paid at each of its steps.
 
         Most steps must pay, since a rare reward may hide a rarer one, and no episode may seem to
-        have ended before it had to.
+        have ended before it had to. A problem that states its best return is taken at its word.
         """
         returns, best = self.champion.returns, self._best_rewards
         if not len(returns) or returns.min() <= self._worst or self.task.source.endless:
             return False
+        if stated := declared(self.task.source, "return_range"):
+            return bool(returns.min() >= stated[1] - 1e-6 * abs(stated[1]))
         full_length = (len(best) - 1 in self._ends and len(self._ends) == 1) or self._timed_out
         dense = 2 * np.count_nonzero(best > 0) > len(best)
         return bool(dense and full_length and returns.min() >= best.sum() * (1 - 1e-6))

@@ -35,6 +35,7 @@ SHORTEST_TURN = 1500  # steps
 TURN, DUEL = 0.1, 0.06  # their sizes, as shares of the experience so far
 FAVOUR = 2.5  # how much more a learner gets than the one ranked next
 LEAST_FAVOUR = 0.04
+SEARCHING_FAVOUR = 3
 TRUSTED_STEPS = 100_000
 
 
@@ -168,8 +169,20 @@ class Portfolio(Learner):
         budget = self.task.budget
         trust = 1 / (1 + budget.steps / TRUSTED_STEPS)
         shares += [trust * FAVOUR ** -max(self.contenders.index(c) - 1, 0) / 2 for c in able]
+        shares += [SEARCHING_FAVOUR * self._searching(contender) for contender in able]
         turn = (budget.limit - budget.left) * SHORTEST_TURN / budget.steps
         return able[np.argmin([contender.used + turn for contender in able] / shares)]
+
+    def _searching(self, contender: Contender) -> bool:
+        """Whether it still finds new states and is not clearly behind. Its pay comes at the end."""
+        learner, returns = contender.candidate.learner, self.duels.champion.returns
+        if not getattr(
+            learner, "exploring", learner is None and contender.candidate.role == "golf"
+        ):
+            return False
+        if contender.level is None or not len(returns):
+            return True
+        return bool(contender.level >= returns.mean() - 2 * returns.std())
 
     def _turn(self, contender: Contender) -> Iterator[None]:
         budget, candidate, duels = self.task.budget, contender.candidate, self.duels

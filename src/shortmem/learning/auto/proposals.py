@@ -17,7 +17,6 @@ from shortmem.learning.auto.race import Candidate
 from shortmem.learning.auto.survey import linear_reach, opening_reach, reward_cues
 from shortmem.learning.base import DEFAULT_WINDOW, Learner, Task, reward_levels
 from shortmem.learning.fitted_q import FittedQ
-from shortmem.learning.golf.method import LEARNED, golf
 from shortmem.learning.sarsa import Sarsa, Watkins
 from shortmem.learning.search import Search
 from shortmem.sources.environment import EnvironmentSource
@@ -26,7 +25,8 @@ from shortmem.steps import IDLE, TRUNCATED, Steps
 LONGEST_CUE = 64  # the windows that a survey looks through
 LONGEST_FILTER = 32
 SHORTEST_FILTER = 4  # tried even if the survey finds no use for the past, since it is only linear
-LONGEST_PUZZLE = 1000  # steps in an episode that golf is tried on
+LONGEST_GOLF = 1000  # steps in an episode that golf is tried on
+GOLF_WINDOW = 2
 MOST_SEARCHED = 1000  # weights
 MOST_LAGGED = 64  # columns times lags
 LEARNERS: dict[str, Callable[..., Learner]] = {
@@ -90,11 +90,15 @@ class Proposals:
             window = max([DEFAULT_WINDOW, *(cue.lag for cue in reward_cues(layout))])
         basis = build_basis(self.features, replace(layout, window=window))
         name = self.features if isinstance(self.features, str) else "custom"
-        methods = ["fitted-q", "sarsa"] + ["actor-critic"] * (not basis.reads_action)
+        propose = partial(self._candidate, layout=layout, features=basis, window=window, name=name)
+        yield propose("fitted-q")
         if not basis.grows and basis.size * layout.interface.n_actions <= MOST_SEARCHED:
-            methods.insert(1, "search")
-        for method in methods:
-            yield self._candidate(method, layout, basis, window, name=name)
+            yield propose("search")
+        if self._may_choose_discount:
+            yield propose("fitted-q", discount=0.0)
+        yield propose("sarsa")
+        if not basis.reads_action:
+            yield propose("actor-critic")
 
     def _continuous(self, layout: Layout) -> Iterator[Proposal]:
         short, long = linear_reach(layout)
@@ -112,33 +116,35 @@ class Proposals:
         sooner = 0.97 if self._may_choose_discount and not layout.horizon else None
         yield self._candidate("fitted-q", layout, f"fourier:count={count}", short, sooner)
         yield from search("predictive", filtered)
-        broad = f"fourier:count={count},width=3"
-        yield self._candidate(
-            "fitted-q", layout, f"{broad},inputs=predictive,dimensions=8", filtered
-        )
-        yield self._candidate("fitted-q", layout, broad, 0)
+        features = f"fourier:count={count},inputs=predictive,dimensions=8"
+        yield self._candidate("fitted-q", layout, features, filtered)
+        if (lagged := self._most_lags(layout) // 2) > 1:
+            yield self._candidate("fitted-q", layout, "lags", min(max(long, 2), lagged, 8))
+        yield self._candidate("fitted-q", layout, f"fourier:count={count},width=3", 0)
         yield from search("whitened", 0)
-        if (lagged := self._most_lags(layout)) >= 0:
-            window = min(max(long, SHORTEST_FILTER), lagged, 8)
-            yield self._candidate("actor-critic", layout, "lags", window)
 
     def _explorers(self, sample: Steps) -> Iterator[Proposal]:
         """Golf, if episodes have a known length and reward is rare: only a search will find it."""
         source, ends = self.task.source, sample.ages[sample.kinds >= TRUNCATED] + 1
         fixed = int(ends[0]) if len(ends) > 1 and not np.ptp(ends) and not source.endless else None
-        horizon = source.horizon or fixed
         rewards = sample.rewards[sample.kinds != IDLE]
         unusual = np.count_nonzero(rewards != np.median(rewards))
-        if not horizon or horizon > LONGEST_PUZZLE or unusual > len(ends) + 1:
+        limit = source.time_limit if isinstance(source, EnvironmentSource) and not unusual else None
+        horizon = source.horizon or fixed or limit
+        if not horizon or horizon > LONGEST_GOLF or unusual > len(ends) + 1:
             return
 
-        def make(window: int, task: Task) -> Learner:
-            own = task.source if task.source.horizon else task.source.with_objective(None, horizon)
-            return golf(replace(task, source=own), window=window, features=LEARNED)
+        window = GOLF_WINDOW if self.window is None else self.window
 
-        for window in (1, 2) if self.window is None else (self.window,):
-            label = {"method": "golf", "features": LEARNED, "window": window}
-            yield Proposal(label, partial(make, window), role=("golf", window))
+        def make(task: Task) -> Learner:
+            from shortmem.learning.golf import golf
+
+            own = task.source if task.source.horizon else task.source.with_objective(None, horizon)
+            return golf(replace(task, source=own), window=window, features="learned")
+
+        yield Proposal(
+            {"method": "golf", "features": "learned", "window": window}, make, role="golf"
+        )
 
     def _discrete(self, layout: Layout) -> Iterator[Proposal]:
         cues, lagged = reward_cues(layout), self._most_lags(layout)
