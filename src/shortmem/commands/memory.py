@@ -140,10 +140,7 @@ def _predicted(
 
     whole = log.longest_window(longest)
     foresight = foresee(log, whole, rng, on_window=go_on)
-    points = {
-        window: Value(*np.exp([losses.mean(), *foresight.interval(losses)]).tolist(), len(losses))
-        for window, losses in enumerate(foresight.losses)
-    }
+    points = {window: foresight.error(window) for window in range(len(foresight.losses))}
     tried = max(points)
     rising = foresight.window == tried > 0
     remarks = [_rising(tried)] * rising

@@ -261,10 +261,10 @@ class LogSource(Source):
         own, records = self.interface, self.records
         names = [column.name for column in own.columns] + list(own.readings)
         wanted = [column.name for column in interface.columns] + list(interface.readings)
-        places = np.zeros(1, np.int64)
+        places: Ints = np.zeros(1, np.int64)
         if len(names) > 1 or len(wanted) != 1:
-            folded = ([name.casefold() for name in each] for each in (wanted, names))
-            places = positions(*folded, f"{self.name} lacks the policy's observation column")
+            wanted, names = ([name.casefold() for name in each] for each in (wanted, names))
+            places = positions(wanted, names, f"{self.name} lacks the policy's observation column")
         symbols = np.zeros((len(records.ages), len(interface.columns)), np.int32)
         readings = np.zeros((len(records.ages), len(interface.readings)), np.float32)
         for k, column in enumerate(interface.columns):

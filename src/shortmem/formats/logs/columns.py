@@ -9,7 +9,7 @@ from unicodedata import normalize
 
 import numpy as np
 
-from shortmem.compiled import Floats
+from shortmem.compiled import Bools, Floats
 from shortmem.errors import InputError, unknown
 from shortmem.formats.files import quoted
 from shortmem.formats.logs import ROLES
@@ -176,7 +176,7 @@ def read_observation(table: Table, k: int) -> Words | Floats:
     return numbers
 
 
-def read_flags(table: Table, k: int) -> Floats:
+def read_flags(table: Table, k: int) -> Bools:
     """A column of true and false, in which an empty cell is false."""
     words = read_categories(table, k)
     for text in words.texts:

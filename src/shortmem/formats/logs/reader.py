@@ -116,7 +116,7 @@ def _assemble(
             f"it has {len(actions.texts):,} different actions, and the limit is {MAX_ACTIONS}. "
             "Round them to a few levels."
         )
-    episodes = np.zeros(table.length, np.int32)
+    episodes: Ints = np.zeros(table.length, np.int32)
     if "episode" in places:
         episodes = columns.read_categories(table, places["episode"]).codes
     times = columns.read_numbers(table, places["step"], times=True) if "step" in places else None

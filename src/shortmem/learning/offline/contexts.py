@@ -1,9 +1,9 @@
 """Contexts: for each window of symbols, the longest suffix that a log can speak for.
 
-They form a tree, in which a child knows one more symbol of the past than its parent. A child needs
-FEWEST steps. A pruned tree also needs a reason to split: the children differ in what is done, paid
-or seen next, by Pearson's test; or the split carries a symbol along until a later context needs
-it. That is Rissanen's Context algorithm, with the closure that makes contexts a Markov state.
+They form a tree, in which a child knows one more symbol of the past than its parent. A pruned tree
+needs a reason to split: the children differ in what is done, paid or seen next, by Pearson's test;
+or the split carries a symbol along until a later context needs it. That is Rissanen's Context
+algorithm, with the closure that makes contexts a Markov state.
 """
 
 from __future__ import annotations
@@ -21,10 +21,8 @@ from shortmem.numbering import Numbering
 from shortmem.sources.log import Experience
 from shortmem.steps import TERMINATED, Steps
 
-FEWEST = 2
 MOST_LEAVES = 40_000  # in a long log, a context needs more steps, so that there are no more
 DEVIATIONS = 3.0  # by which a split's statistic must exceed its mean under chance
-TOLL = 1.0  # and this much more, which no split gets for nothing
 REWARD_CLASSES = 8
 POLICY_TOLERANCE = 0.02
 
@@ -48,7 +46,8 @@ class Contexts:
     @cached_property
     def generations(self) -> list[Ints]:
         """The contexts at each depth."""
-        members, generations = self.parents < 0, []
+        members = self.parents < 0
+        generations: list[Ints] = []
         while members.any():
             generations.append(np.flatnonzero(members))
             members = (self.parents >= 0) & members[self.parents]
@@ -57,7 +56,8 @@ class Contexts:
     @cached_property
     def pooling(self) -> sparse.csr_array:
         """Adds up, for each context, its own entries and those of all that are below it."""
-        above = below = np.arange(self.size)
+        below = np.arange(self.size)
+        above: Ints = below
         pairs = []
         while len(above):
             pairs.append((above, below))
@@ -81,7 +81,7 @@ def grow_contexts(
     """
     steps, rows, levels = experience.steps, experience.rows, empty.paths[0]
     full = Contexts(replace(empty, paths=(levels[:1],), keys=None))
-    fewest = max(FEWEST, len(rows) // MOST_LEAVES)
+    fewest = len(rows) // MOST_LEAVES + 1
     outcomes = _outcomes(steps, rows)
     active, nodes = np.arange(len(rows)), full.at(steps, rows)
     gains, needed = [], []
@@ -110,7 +110,9 @@ def grow_contexts(
         lags[members] = level.lag
     kept = (lags == 0) | (full.pooling @ np.bincount(leaves, minlength=full.size) >= fewest)
     if prune:
-        split = _worth_splitting(full, gains, needed, kept)
+        # A longer log tries more splits, so more would pass by luck.
+        toll = max(1.0, 2 * np.log(len(rows) / 1000))
+        split = _worth_splitting(full, gains, needed, kept, toll)
         _carry_along(full, split, rows, leaves)
         kept &= np.append(split, True)[full.parents]
     keys, numbers = full.keys[kept], np.cumsum(kept) - 1
@@ -158,7 +160,7 @@ def _evidence(parents: Ints, children: Ints, outcomes: Ints) -> tuple[Ints, Floa
     siblings = np.bincount(family[np.diff(child, prepend=-1) != 0])
     freedom = (siblings - 1) * (np.bincount(columns // width) - 1)
     chance = freedom * totals / np.maximum(totals - 1, 1) + DEVIATIONS * np.sqrt(2 * freedom)
-    return families, statistic - chance - TOLL
+    return families, statistic - chance
 
 
 def _undecided(parents: Ints, decisions: Floats) -> Ints:
@@ -169,12 +171,16 @@ def _undecided(parents: Ints, decisions: Floats) -> Ints:
 
 
 def _worth_splitting(
-    tree: Contexts, gains: list[tuple[Ints, Floats]], needed: list[Ints], frequent: Bools
+    tree: Contexts,
+    gains: list[tuple[Ints, Floats]],
+    needed: list[Ints],
+    frequent: Bools,
+    toll: float,
 ) -> Bools:
     """A split is made if the evidence in it and below it is positive, so a flat start is no bar."""
-    worth = np.full(tree.size, -TOLL)
+    worth = np.full(tree.size, -toll)
     for nodes, gain in gains:
-        worth[nodes] = gain
+        worth[nodes] += gain
     for nodes in needed:
         worth[nodes] = np.inf
     for members in tree.generations[:0:-1]:

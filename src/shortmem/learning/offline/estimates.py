@@ -16,7 +16,7 @@ from scipy.special import stdtrit
 from shortmem.analysis import Value
 from shortmem.compiled import Floats, Ints
 from shortmem.sources.log import Experience, LogSource
-from shortmem.steps import TERMINATED
+from shortmem.steps import IDLE, TERMINATED
 
 RESAMPLES = 2000
 MOST_GROUPS = 200  # more units than this are resampled in groups
@@ -55,7 +55,7 @@ class Goal:
         ages, steps = experience.steps.ages, experience.steps
         self.log, self.experience = log, experience
         chosen = ages == 0 if log.by_episode else ages >= min(experience.window, ages.max())
-        self.rows = np.flatnonzero(experience.usable & chosen)
+        self.rows: Ints = np.flatnonzero(experience.usable & chosen)
         if not len(self.rows):
             self.rows = experience.rows
         self._present = np.flatnonzero(np.bincount(experience.units[experience.usable]))
@@ -71,9 +71,26 @@ class Goal:
         self.least, self.most = low * length, high * length
         self.usual = float(steps.rewards[experience.rows].mean()) * length
 
+    def handover(self, returns: bool) -> tuple[Floats, Ints, Floats]:
+        """For each of `rows`: the rewards that are known, where a fit takes over, and its weight.
+
+        With `returns` that is at the end of the stretch, and otherwise at once.
+        """
+        steps, starts, discount = self.experience.steps, self.rows, self.log.discount
+        if not returns:
+            return np.zeros(len(starts)), starts, np.ones(len(starts))
+        idle = np.flatnonzero(steps.kinds == IDLE)
+        ends = idle[np.searchsorted(idle, starts)]
+        lengths = ends - starts
+        owners = np.repeat(np.arange(len(starts)), lengths)
+        rows = np.arange(len(owners)) + np.repeat(ends - np.cumsum(lengths), lengths)
+        paid = np.bincount(owners, steps.rewards[rows] * discount ** steps.ages[rows], len(starts))
+        over = (lengths > 0) & (steps.kinds[ends - 1] == TERMINATED)
+        return paid.astype(float), ends, np.where(over, 0.0, discount**lengths)
+
     def by_unit(self, rows: Ints, parts: Floats) -> Floats:
         units = self.experience.units[rows]
-        return np.bincount(units, parts, self._present[-1] + 1)[self._present]
+        return np.bincount(units, parts, self._present[-1] + 1)[self._present].astype(float)
 
     def estimate(
         self, values: Floats, step_errors: Floats, unseen_variance: float, uncovered: float
@@ -117,18 +134,3 @@ def _radii(errors: Floats, unseen_variance: float, rng: np.random.Generator) -> 
     low, high = np.quantile(draws.sum(axis=1) / spreads, [0.025, 0.975])
     student = float(stdtrit(count - 1, 0.975))
     return spread * max(float(high), student), spread * max(-float(low), student)
-
-
-def returns_to_ends(
-    experience: Experience, starts: Ints, discount: float
-) -> tuple[Floats, Ints, Floats]:
-    """From each start: the rewards to the end of its stretch, the row there, and its weight."""
-    steps = experience.steps
-    idle = np.flatnonzero(steps.kinds == 0)
-    ends = idle[np.searchsorted(idle, starts)]
-    lengths = ends - starts
-    owners = np.repeat(np.arange(len(starts)), lengths)
-    rows = np.arange(len(owners)) + np.repeat(ends - np.cumsum(lengths), lengths)
-    paid = np.bincount(owners, steps.rewards[rows] * discount ** steps.ages[rows], len(starts))
-    over = (lengths > 0) & (steps.kinds[ends - 1] == TERMINATED)
-    return paid, ends, np.where(over, 0.0, discount**lengths)

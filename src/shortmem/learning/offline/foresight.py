@@ -16,6 +16,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import stdtrit
 
+from shortmem.analysis import Value
 from shortmem.compiled import Floats, Ints
 from shortmem.features import build_basis
 from shortmem.learning.offline.contexts import number_rows
@@ -47,6 +48,11 @@ class Foresight:
         spread = losses.std(ddof=1) / np.sqrt(count) if count > 1 else np.inf
         radius = stdtrit(max(count - 1, 1), (1 + confidence) / 2) * spread
         return float(losses.mean() - radius), float(losses.mean() + radius)
+
+    def error(self, window: int) -> Value:
+        losses = self.losses[window]
+        mean, low, high = np.exp([losses.mean(), *self.interval(losses)]).tolist()
+        return Value(mean, low, high, len(losses))
 
     @property
     def window(self) -> int:
@@ -170,7 +176,7 @@ def _by_regression(
     rng: np.random.Generator,
 ) -> Iterator[list[Floats]]:
     """As `_by_tables`. Each target takes the ridge on the random features that suits it best."""
-    spec = f"readings:inputs=whitened,dimensions=128+fourier:count={WAVES}"
+    spec = f"readings:inputs=whitened,dimensions=128+fourier:count={WAVES},actions=true"
     for window in range(experience.window + 1):
         basis = build_basis(spec, log.layout(window, rng))
         features = dense_features(basis, experience.steps, experience.rows)

@@ -10,7 +10,7 @@ from shortmem.compiled import Floats
 from shortmem.features import Basis
 from shortmem.learning.offline.estimates import Goal
 from shortmem.learning.offline.regression import HIGHEST_LEVERAGE, Regression
-from shortmem.learning.offline.tilting import ratio_cap, tilted, tilts_of
+from shortmem.learning.offline.tilting import Caution, tilted
 from shortmem.policies import WindowPolicy
 from shortmem.sources.log import LogSource
 
@@ -29,7 +29,7 @@ class LinearImprovement:
         fit = self._fit = Regression(basis, experience, log.discount, n_actions)
         goal = Goal(log, experience)
         self._range = goal.least, goal.most
-        self._cap = ratio_cap(len(fit.rows), basis.window)
+        self._caution = Caution.of(len(fit.rows), basis.window)
         self._sample = np.argsort(fit.order)[:: len(fit.rows) // CLONED_WINDOWS + 1]
         taken = np.eye(n_actions)[experience.steps.actions[fit.rows[self._sample]]]
         self._clone = _behaviour(fit.now[self._sample], taken)
@@ -47,8 +47,10 @@ class LinearImprovement:
         variance = np.mean(surprises**2) + (1e-6 * np.abs(worths).max()) ** 2 + 1e-200
         counts = 1 / self._leverages.clip(1e-12)
         errors = (np.sqrt(variance / each) for each in (counts, counts.sum(axis=1, keepdims=True)))
-        tilts = tilts_of(np.where(covered, worths.clip(*self._range), self._range[0]), *errors)
-        target = tilted(self._logged, tilts, self._cap)
+        tilts = self._caution.tilts(
+            np.where(covered, worths.clip(*self._range), self._range[0]), *errors
+        )
+        target = tilted(self._logged, tilts, self._caution.cap)
         self._probabilities = self._probabilities + DAMPING * (target - self._probabilities)
 
     def policy(self) -> WindowPolicy:

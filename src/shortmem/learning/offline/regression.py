@@ -10,14 +10,14 @@ import numpy as np
 from shortmem.compiled import Floats, Ints
 from shortmem.errors import InputError, TooLargeError
 from shortmem.features import Basis
-from shortmem.learning.offline.estimates import Estimate, Goal, returns_to_ends
+from shortmem.learning.offline.estimates import Estimate, Goal
 from shortmem.policies import WindowPolicy
 from shortmem.sources.log import Experience
 from shortmem.steps import TERMINATED, Steps
 
-DEFAULT_FEATURES = "readings:inputs=whitened,dimensions=64+fourier:count=128"
-RIDGE = 1e-3
-HIGHEST_LEVERAGE = 0.5
+DEFAULT_FEATURES = "readings:inputs=whitened,dimensions=64+fourier:count=128,actions=true"
+RIDGE = 0.02
+HIGHEST_LEVERAGE = 0.8
 NUMBERS = 20_000_000  # features × steps. A longer log is thinned.
 MAX_WEIGHTS = 6000
 
@@ -107,9 +107,7 @@ def evaluate_by_regression(
         covered = fit.leverages(features) <= HIGHEST_LEVERAGE
         return chances * covered, (chances * ~covered).sum(axis=1)
 
-    known, ends, weights = np.zeros(len(goal.rows)), goal.rows, np.ones(len(goal.rows))
-    if returns:
-        known, ends, weights = returns_to_ends(goal.experience, goal.rows, discount)
+    known, ends, weights = goal.handover(returns)
     first = fit.features(ends)
     opening, astray_at_once = covered_chances(ends, first)
     onward, astray = covered_chances(fit.rows + 1, fit.after)

@@ -1,5 +1,6 @@
 """Choosing what a log's windows are to its estimators: contexts in a table, or features."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -44,7 +45,8 @@ def represent(
         return log, _contexts(log, rng, longest, window is None, policy)
 
     if window is None:
-        window = max(foresee(log, log.longest_window(LONGEST_STACK), rng, True).window, least)
+        foresight = foresee(log, log.longest_window(LONGEST_STACK), rng, with_actions=True)
+        window = max(replace(foresight, tolerance=0.0).window, least)  # Any clear gain counts.
     basis = build_basis(for_numbers if features is None else features, log.layout(window, rng))
     if basis.grows:
         experience = log.thinned(rng, GROWING_STEPS).experience(window)

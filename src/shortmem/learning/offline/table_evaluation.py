@@ -19,7 +19,7 @@ from shortmem.arrays import expand
 from shortmem.compiled import Floats, Ints
 from shortmem.errors import TooLargeError
 from shortmem.learning.offline.contexts import Contexts, number_rows
-from shortmem.learning.offline.estimates import Estimate, Goal, returns_to_ends
+from shortmem.learning.offline.estimates import Estimate, Goal
 from shortmem.policies import Controller, WindowPolicy
 from shortmem.steps import TERMINATED, Steps
 
@@ -100,9 +100,7 @@ def evaluate_in_table(
     rewards = averaging @ (repeats * paid)[move]
     rewards[size] = goal.usual
 
-    known, ends, weights = np.zeros(len(goal.rows)), goal.rows, np.ones(len(goal.rows))
-    if returns:
-        known, ends, weights = returns_to_ends(goal.experience, goal.rows, discount)
+    known, ends, weights = goal.handover(returns)
     firsts, kinds = distinct(ends)
     opening = look_up(ends[firsts], None, np.ones(len(firsts)))
     values = _solve(transitions, rewards, goal)

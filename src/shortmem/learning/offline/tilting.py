@@ -1,6 +1,6 @@
 """How far a policy may move from the logged behaviour μ.
 
-    π(a | h) ∝ μ(a | h) · exp((Q(h, a) − error(h, a)) / (SOFTNESS · error(h))),    π ≤ cap · μ
+    π(a | h) ∝ μ(a | h) · exp((Q(h, a) − error(h, a)) / (softness · error(h))),    π ≤ cap · μ
 
 The errors are standard errors, so π stays near μ where data is thin and turns greedy where it is
 plentiful. An action that was not logged stays out. The cap guards against a hazard of hidden
@@ -10,24 +10,31 @@ shows that only if it holds such runs. The cap is set so that it holds about RUN
 This is a heuristic. The held-out estimate is the check on it.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from shortmem.compiled import Floats
 
-SOFTNESS = 0.3
 RUNS = 50
-LONGEST_RUN = 6
+SHORTEST_RUN, LONGEST_RUN = 4, 6
 LEAST_CAP = 1.2
 NEGLIGIBLE = 1e-3  # an action that is logged less often counts as never taken
 
 
-def ratio_cap(steps: int, window: int) -> float:
-    """The most by which the chance of an action may be multiplied."""
-    return max((steps / RUNS) ** (1 / min(window + 2, LONGEST_RUN)), LEAST_CAP)
+class Caution(NamedTuple):
+    cap: float
+    softness: float
 
+    @classmethod
+    def of(cls, steps: int, window: int) -> "Caution":
+        """Both ease as the log grows: in a small one, most differences are noise."""
+        run = min(max(window + 2, SHORTEST_RUN), LONGEST_RUN)
+        softness = float(np.clip(np.sqrt(20_000 / steps), 0.3, 2))
+        return cls(max((steps / RUNS) ** (1 / run), LEAST_CAP), softness)
 
-def tilts_of(worths: Floats, action_errors: Floats, window_errors: Floats) -> Floats:
-    return (worths - action_errors) / (SOFTNESS * window_errors)
+    def tilts(self, worths: Floats, action_errors: Floats, window_errors: Floats) -> Floats:
+        return (worths - action_errors) / (self.softness * window_errors)
 
 
 def tilted(logged: Floats, tilts: Floats, cap: float) -> Floats:
