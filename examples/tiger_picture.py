@@ -20,6 +20,7 @@ with styled():
     draw_graph(left, sketch_of(planned.policy, ModelSource(tiger()), new_generator(0)))
     left.set_title(f"Planned from the model: {planned.nodes} nodes, value {planned.value:.2f}")
     draw_curve(right, learned.policy.notes | {"optimal": planned.optimal})
+    right.set_ylim(bottom=0)
     right.set_title(f"Learned from experience: value {learned.value:.2f}")
     options.folder.mkdir(parents=True, exist_ok=True)
     save_figure(figure, options.folder / "tiger.png")

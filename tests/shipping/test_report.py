@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import runpy
 import shlex
 import shutil
 import subprocess
@@ -8,8 +9,10 @@ import sys
 from dataclasses import replace
 from html import unescape
 from html.parser import HTMLParser
+from pathlib import Path
 from xml.etree import ElementTree
 
+import matplotlib
 import numpy as np
 import pytest
 from shipped_policies import HOSTILE, LOG, MODEL, NAMED, SENSORS, controller, window_policy
@@ -57,6 +60,19 @@ class Page(HTMLParser):
 
     def handle_data(self, data):
         self.texts.append(data)
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+
+    def run_command(command):
+        monkeypatch.setattr(sys, "argv", [*shlex.split(command), "--json"])
+        with pytest.raises(SystemExit, match="0"):
+            cli.main()
+        return json.loads(capsys.readouterr().out)
+
+    return run_command
 
 
 def page_of(policy, folder, **options):
@@ -121,14 +137,12 @@ def test_chromium_shows_the_page_and_runs_nothing(tmp_path):
     assert [height > 150 for height in seen["figures"]] == [True, True]
 
 
-def test_a_model_adds_the_certificate_and_the_memory_curve(tmp_path, monkeypatch, capsys):
-    shortmem.export(two_ahead(), out=tmp_path / "tiger.json")
-    monkeypatch.chdir(tmp_path)
-    command = "shortmem report tiger.json --source tiger --seconds 1 --max-window 1 --out a.html"
-    monkeypatch.setattr(sys, "argv", [*command.split(), "--json"])
-    with pytest.raises(SystemExit, match="0"):
-        cli.main()
-    assert json.loads(capsys.readouterr().out)["value"] == pytest.approx(19.37137, abs=1e-5)
+def test_a_model_adds_the_certificate_and_the_memory_curve(run, tmp_path):
+    shortmem.export(two_ahead(), out="tiger.json")
+    result = run(
+        "shortmem report tiger.json --source tiger --seconds 1 --max-window 1 --out a.html"
+    )
+    assert result["value"] == pytest.approx(19.37137, abs=1e-5)
     page = Page((tmp_path / "a.html").read_text(encoding="utf-8"))
     assert {"graph", "certificate", "memory"} <= page.ids
     assert "Value 19.371 exact" in page.text
@@ -193,11 +207,36 @@ def test_the_response_to_a_reading_switches_at_the_policys_threshold():
     assert np.ptp(response(policy, windows, 0)[1], axis=0).max() == 0
 
 
-def test_plots_are_written_in_the_format_of_their_name(tmp_path):
+def test_a_plot_keeps_names_as_text(tmp_path):
     plot_policy(replace(controller(NAMED, 2, 1), notes=NOTES), tmp_path / "a.SVG")
-    assert ElementTree.parse(tmp_path / "a.SVG").getroot().tag.endswith("svg")
-    plot_policy(replace(two_ahead(), notes=NOTES | {"curve": ()}), tmp_path / "a.png")
-    assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
+    drawing = ElementTree.parse(tmp_path / "a.SVG")
+    assert drawing.getroot().tag.endswith("svg")
+    assert not drawing.findall(".//{*}script")
+
+
+def test_plan_draws_a_plot(run, tmp_path):
+    run("shortmem plan tiger --gap 0.01 --plot tiger.png")
+    assert (tmp_path / "tiger.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_learn_draws_a_plot_and_the_pages_command_repeats_the_run(run, tmp_path):
+    flags = "--method q-learning --window 1 --steps 3000 --seed 5"
+    run(f"shortmem learn t-maze:length=2 {flags} --out a.npz --plot a.pdf")
+    assert (tmp_path / "a.pdf").read_bytes().startswith(b"%PDF")
+    page = page_of("a.npz", tmp_path)
+    run(next(text for text in page.texts if text.startswith("shortmem learn")) + " --out b.npz")
+    assert np.array_equal(*(shortmem.load_policy(name).weights for name in ("a.npz", "b.npz")))
+    with pytest.raises(shortmem.InputError, match=r"name it \.png"):
+        shortmem.learn("tiger", plot="a.txt")
+
+
+def test_the_readmes_picture_can_be_made(tmp_path, monkeypatch):
+    examples = Path(__file__).parents[2] / "examples"
+    monkeypatch.syspath_prepend(examples)
+    monkeypatch.setattr(sys, "argv", ["tiger_picture.py", str(tmp_path), "--small"])
+    with matplotlib.rc_context():
+        runpy.run_path(str(examples / "tiger_picture.py"))
+    assert (tmp_path / "tiger.png").stat().st_size > 10_000
 
 
 @pytest.mark.parametrize(

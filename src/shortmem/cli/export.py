@@ -7,11 +7,13 @@ import shortmem
 from shortmem.cli import flags
 from shortmem.cli.output import show
 
+SavedPolicy = Annotated[
+    str, Argument(metavar="POLICY", help="A saved policy, or a controller's JSON file.")
+]
+
 
 def export(
-    policy: Annotated[
-        str, Argument(metavar="POLICY", help="A saved policy, or a controller's JSON file.")
-    ],
+    policy: SavedPolicy,
     out: Annotated[Path, Option(metavar="FILE", help="Where to write it.")],
     format: Annotated[
         str | None,

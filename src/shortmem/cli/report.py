@@ -2,19 +2,18 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
 import shortmem
 from shortmem.cli import flags
+from shortmem.cli.export import SavedPolicy
 from shortmem.cli.log_flags import log_flags
 from shortmem.cli.output import run_with_progress
 
 
 @flags.with_flags(flags.source_flags, log_flags)
 def report(
-    policy: Annotated[
-        str, Argument(metavar="POLICY", help="A saved policy, or a controller's JSON file.")
-    ],
+    policy: SavedPolicy,
     out: Annotated[Path, Option(metavar="FILE.html", help="Where to write the page.")],
     source: Annotated[
         str | None,

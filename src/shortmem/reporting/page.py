@@ -77,7 +77,7 @@ def _portrait(policy: Policy, source: Source | None, rng: np.random.Generator) -
             sketch = None
         sample = sample_windows(policy, source, rng)
         parts["summary"] = summarise(policy, *sample)
-        if policy.interface.readings:
+        if policy.interface.readings and np.ptp(sample[1]):  # One action alone draws nothing.
             parts["readings"] = as_svg(responses_figure(policy, *sample))
     return parts | {"sketch": sketch, "graph": sketch and as_svg(graph_figure(sketch))}
 

@@ -37,8 +37,9 @@ def plot_policy(policy: Policy, path: FilePath, source: Source | None = None) ->
     with styled():
         if sketch is not None and (sketch.whole or source is not None):
             width, height = graph_size(sketch)
-            figure = new_figure(width + 4.6, max(height, 3) + 0.4)
-            left, axes = figure.subplots(1, 2, width_ratios=[width, 4])
+            beside = 4.0 if has_curve(notes) else 2.2
+            figure = new_figure(width + beside + 0.6, max(height, 3) + 0.4)
+            left, axes = figure.subplots(1, 2, width_ratios=[width, beside])
             draw_graph(left, sketch)
             count = sketch.controller.nodes
             shown = "" if sketch.whole else ", pruned to what is likely"
@@ -90,11 +91,11 @@ def draw_value(axes: Axes, notes: Mapping[str, Any]) -> None:
         axes.annotate(f"{value:.5g}", (place, value), (9, 4), textcoords="offset points")
     if notes.get("optimal") and None not in notes["optimal"]:
         low, high = notes["optimal"]
-        label = f"the optimum is from {low:.5g} to {high:.5g}"
-        axes.axhspan(low, high, color=GREEN, alpha=0.25, lw=1.5, label=label)
+        axes.axhspan(low, high, color=GREEN, alpha=0.25, lw=1.5, label="where the optimum lies")
         room = max(high - low, 0.05 * abs(high), 1e-3)
         axes.update_datalim([(0, low - room), (0, high + room)])
         axes.legend(loc="lower center")
+    axes.margins(y=0.12)
     axes.set_xticks(range(len(marks)), [mark[0] for mark in marks])
     axes.set(xlim=(-0.6, len(marks) - 0.4), ylabel="value")
 
