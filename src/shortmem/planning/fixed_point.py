@@ -18,11 +18,12 @@ HISTORY = 12
 HISTORY_ENTRIES = 24_000_000
 PATIENCE = 40  # sweeps without progress before the history is dropped
 ROUNDING = 2.0**-50  # four units in the last place
-REPEATED_ENTRIES = 30_000  # sweeps smaller than this are repeated, to spread Python's overhead
+SMALL_SWEEP, LARGE_SWEEP = 30_000, 10_000_000  # entries
 
 
 def repeats_for(entries: float) -> int:
-    return int(min(REPEATED_ENTRIES / max(entries, 1), 16)) + 1
+    """Sweeps between extrapolations, which cost as much as a sweep, or many small ones."""
+    return 1 if entries > LARGE_SWEEP else int(min(max(SMALL_SWEEP / max(entries, 1), 3), 16))
 
 
 def settle(

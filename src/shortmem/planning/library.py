@@ -16,7 +16,7 @@ from shortmem.planning.compiling import helper, integer, view
 from shortmem.planning.deadline import Deadline, batches
 from shortmem.planning.motion import dot, load
 from shortmem.planning.space import Scratch, Space
-from shortmem.planning.stacks import Stack, row_of
+from shortmem.planning.stacks import Stack, reserved, row_of
 
 MOST_VECTORS = 2**22  # float32 counts exactly up to 2**24
 FIRST_COLUMNS = 8
@@ -37,21 +37,21 @@ class Library(NamedTuple):
 
     @classmethod
     def empty(cls, space: Space, entries: int, baseline: Floats | None = None) -> Library:
-        """Room for that many numbers. Memory that is never written to costs nothing."""
+        """Room for that many numbers."""
         count = min(entries // int(space.sizes.min()) + 1, MOST_VECTORS)
         cells = len(space.tables.cell_states)
         # Shelves move when they double, and each has its row of numbers.
         pool = 4 * (entries + count) + FIRST_COLUMNS * (cells + len(space.sizes))
-        offsets = np.empty(count + 1, np.int64)
+        offsets = reserved(count + 1, np.int64)
         offsets[0] = 0
         return cls(
-            Stack(np.empty(count, np.int64), offsets, np.empty(entries)),
+            Stack(reserved(count, np.int64), offsets, reserved(entries)),
             np.zeros(cells) if baseline is None else baseline,
             space.tables.cell_offsets,
             np.zeros((len(space.sizes), 3), np.int64),
-            np.empty(pool, np.float32),
+            reserved(pool, np.float32),
             np.zeros(2, np.int64),
-            np.empty(count, np.float32),
+            reserved(count, np.float32),
             np.zeros(space.sizes.max() + 4, np.int64),
         )
 

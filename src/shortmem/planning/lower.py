@@ -22,9 +22,12 @@ from shortmem.planning.graphs import UNUSED, Graph, Valued, fixed_actions
 from shortmem.planning.library import Library
 from shortmem.planning.polish import polished
 from shortmem.planning.space import Space
-from shortmem.planning.stacks import Stack
+from shortmem.planning.stacks import Stack, reserved
 from shortmem.planning.walks import simulate
 
+SMALLER = 0.8
+CLOSE = 0.01  # a share of the lead over a fixed action
+SHORTFALL = 0.1  # a rewiring that misses the promise by this share of its lead is given up
 SPARE_ENTRIES = 12_000_000  # of the vectors that are added between harvests
 SPARE_VECTORS = 100_000
 POLISHED_NODES = 100  # a lineage much larger than the library is not worth polishing
@@ -48,6 +51,8 @@ class LowerBound:
         self.best = self.fixed = Valued.trimmed(
             space, graphs[self.fixed_action], each.vectors, np.inf, deadline
         )
+        self.smaller: list[Valued] = []  # each is worse than the last, and markedly smaller
+        self._seconds_a_node = 0.0  # to value a controller
         self.margin = 0.0  # a backup that gains no more than this is dropped
         self.pace = Pace(1e6 * len(space.sizes) / (space.entries + 200 * graph.nodes))
         self._permanent = np.arange(graph.nodes)
@@ -60,13 +65,18 @@ class LowerBound:
         self.lookahead = Lookahead.of(self.space, self.library, self.bound)
         self._full = len(vectors.data) + 0.9 * spare
         self._witnesses, self._links = [witnesses], [lineage.links[:, 0]]
-        self._actions = np.empty(len(self.library.scores), np.int64)
+        self._actions = reserved(len(self.library.scores), np.int64)
         self._actions[: lineage.nodes] = lineage.actions[:, 0]
         self._useful = np.zeros(len(self._actions) + 1, bool)  # the last is for UNUSED
 
     @property
     def crowded(self) -> bool:
         return len(self.library.vectors.data) > self._full
+
+    @property
+    def promised(self) -> float:
+        """What the vectors say that the next harvest will be worth, at least."""
+        return float(self.library.best_at(self.space.roots, self.space.scratch)[1].sum())
 
     def explore(self, closed: float, deadline: Deadline) -> None:
         """Back up along a few runs, which end where the bounds are within `closed`."""
@@ -113,11 +123,11 @@ class LowerBound:
         rewired = self._rewired(lineage, witnesses, deadline)
         if deadline.passed:
             return
-        valued = Valued.trimmed(
-            space, rewired, vectors, error, deadline, promised - 0.1 * (promised - self.fixed.value)
-        )
+        began, least = clock(), promised - SHORTFALL * (promised - self.fixed.value)
+        valued = Valued.trimmed(space, rewired, vectors, error, deadline, least)
         self._offer(valued)
         if valued.error <= 2 * error:
+            self._seconds_a_node = (clock() - began) / valued.graph.nodes
             valued = polished(valued, self.bound, error, 1, deadline)
             self._offer(valued)
 
@@ -135,6 +145,14 @@ class LowerBound:
         if not deadline.passed:
             self._restock(lineage, witnesses, keep, valued, deadline)
 
+    def settle_for(self, seconds: float) -> None:
+        """Give up a best controller that would take longer to value, if a smaller one is close."""
+        least = self.best.value - CLOSE * (self.best.value - self.fixed.value)
+        while self.smaller and self.smaller[0].value > least:
+            if self.best.graph.nodes * self._seconds_a_node <= seconds:
+                break
+            self.best = self.smaller.pop(0)
+
     def adopt(self, valued: Valued, deadline: Deadline) -> None:
         """Take in a controller that was found elsewhere, before any backups."""
         self._offer(valued)
@@ -143,7 +161,12 @@ class LowerBound:
 
     def _offer(self, valued: Valued) -> None:
         if valued.proven > self.best.proven:
-            self.best = valued
+            valued, self.best = self.best, valued
+        ranked = sorted([valued, *self.smaller], key=lambda own: -own.proven)
+        self.smaller = []
+        for own in ranked:
+            if own.graph.nodes < SMALLER * [self.best, *self.smaller][-1].graph.nodes:
+                self.smaller.append(own)
 
     def _rewired(self, lineage: Graph, witnesses: Stack, deadline: Deadline) -> Graph:
         """Link each vector that the start can reach to the best at its witness's successors."""

@@ -17,7 +17,7 @@ import numpy as np
 from shortmem.compiled import Floats, Ints, inline
 from shortmem.planning.library import Library, highest, numbers_of, shelf_row
 from shortmem.planning.space import Scratch, Space
-from shortmem.planning.stacks import row_of
+from shortmem.planning.stacks import reserved, row_of
 
 CANDIDATES = 192
 PIVOTS = 40
@@ -53,8 +53,8 @@ class Packing(NamedTuple):
     def of(cls, space: Space, points: Library) -> Packing:
         rows, columns = int(space.sizes.max()), len(points.scores)
         return cls(
-            loads=np.empty(columns, np.float32),
-            covered=np.empty(columns, np.float32),
+            loads=reserved(columns, np.float32),
+            covered=reserved(columns, np.float32),
             cells=np.empty(rows, np.int64),
             scales=np.empty(rows),
             histogram=np.empty(BINS + 1, np.int64),

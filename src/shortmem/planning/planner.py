@@ -31,7 +31,8 @@ VALUING_SECONDS = 30.0
 GIVEN_UP = 5e-4  # the share of its lead over a fixed action that a controller gives up to be small
 SHRINKING_SECONDS = 2.0  # the least that shrinking may take after a search that ended early
 STOPPING_SECONDS = 1.0
-GRACE = 0.3  # seconds past the limit, if that is what an exact value takes
+GRACE = 0.5  # seconds past the limit, if that is what an exact value takes; more after a stop
+VALUATIONS = 4  # shrinking a controller takes at least as long as valuing it this many times
 LONG_HORIZON = 40
 STEADY_ENTRIES = 2_000_000  # of the value vectors of an endless run's controller, over the horizon
 ACCURACY = 1e-5  # of values while a policy is chosen, as a share of that lead
@@ -123,6 +124,7 @@ class Planner:
         """Search for that share of the time. Returns the best value, and its allowed error."""
         search, lower = self.search, self.search.lower
         search.run(self.deadline.share(share), self.gap)
+        lower.settle_for(self._finishing(1 / VALUATIONS).left)
         error = max(ACCURACY * search.lead, search.space.precision)
         lower.best = lower.best.refined(error, self._finishing(0.3))
         return lower.best.value, error
@@ -155,7 +157,8 @@ class Planner:
 
     def _plan(self, policy: Policy, valued: Valued) -> Plan:
         """Any time that is left goes to the upper bound."""
-        valued = valued.refined(valued.space.precision, self.deadline.extended(GRACE))
+        grace = GRACE * (10 if self._stop.is_set() else 1)
+        valued = valued.refined(valued.space.precision, self.deadline.extended(grace))
         self.search.tighten(self.deadline, self.gap)
         error = 0.0 if _is_exact(valued) else valued.error
         value = Value(valued.value, valued.value - error, valued.value + error)

@@ -13,6 +13,7 @@ from shortmem.planning.graphs import Graph, Valued
 from shortmem.planning.library import Library
 
 TRIES = 4
+MOST_NODES = 400  # only this many of the busiest are backed up
 
 
 def polished(
@@ -25,8 +26,10 @@ def polished(
             break
         graph, (visits, _) = valued.graph, valued.occupancy(deadline)
         library = Library.of(space, valued.vectors)
-        found = Lookahead.of(space, library, bound).back_up(space, visits, deadline)
-        gains = found.values - visits.dots(valued.vectors)
+        masses = visits.sums()
+        busy = np.flatnonzero(masses >= np.sort(masses)[-MOST_NODES:][0])
+        found = Lookahead.of(space, library, bound).back_up(space, visits.take(busy), deadline)
+        gains = found.values - visits.dots(valued.vectors)[busy]
         order = np.argsort(-gains)[: np.count_nonzero(gains > 0.01 * error)]
         starts, values = library.best_at(space.roots, space.scratch)
         if deadline.passed or gains[order].sum() + values.sum() - valued.value <= error:
@@ -34,7 +37,10 @@ def polished(
         for _ in range(TRIES):
             changed = order[: int(np.ceil(share * len(order)))]
             actions, links = graph.actions[:, 0].copy(), graph.links[:, 0].copy()
-            actions[changed], links[changed] = found.actions[changed], found.links[changed]
+            actions[busy[changed]], links[busy[changed]] = (
+                found.actions[changed],
+                found.links[changed],
+            )
             proposal = Graph.deterministic(graph.blocks, actions, links, starts)
             tried = Valued.trimmed(space, proposal, valued.vectors, error, deadline, valued.value)
             if tried.proven > valued.value or len(changed) <= 1 or deadline.passed:

@@ -107,6 +107,8 @@ class Search:
 
     def _raise_lower(self, deadline: Deadline) -> None:
         while not (deadline.passed or self.lower.crowded):
+            if self.upper.value - self.lower.promised <= self.error / 2:
+                break
             self.lower.explore(self.error, deadline)
 
     def _drop_upper(self, deadline: Deadline) -> None:

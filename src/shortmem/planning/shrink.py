@@ -12,7 +12,7 @@ import numpy as np
 from shortmem.planning.deadline import Deadline
 from shortmem.planning.graphs import Valued
 from shortmem.planning.lower import LowerBound
-from shortmem.planning.polish import polished
+from shortmem.planning.polish import MOST_NODES, polished
 from shortmem.planning.surgery import Surgery
 from shortmem.planning.wiring import unblocked
 
@@ -32,7 +32,11 @@ class Shrinker:
         """As few nodes as can be found that are worth at least `least_value`."""
         if self.lower.fixed.proven >= least_value or self.lower.best is self.lower.fixed:
             return self.lower.fixed
-        best = self._pared(self.lower.best, least_value, deadline)
+        # A start that has used up most of the slack would leave little for removing nodes.
+        halfway = (least_value + self.lower.best.value) / 2
+        ample = [own for own in self.lower.smaller if own.proven >= halfway]
+        start = [self.lower.best, *ample][-1].refined(self.error, deadline)
+        best = self._pared(start, least_value, deadline)
         if self._whole_entries(best) > EASY_WHOLE or deadline.passed:
             return best
         whole = self._whole(best, deadline)
@@ -48,7 +52,10 @@ class Shrinker:
 
     def fitted(self, nodes: int, enough: float, deadline: Deadline) -> Valued:
         """The best controller that can be found with at most that many nodes."""
-        fallback, start = self.lower.fixed, self.lower.best
+        known = [self.lower.best, *self.lower.smaller]
+        fitting = [own for own in known if own.graph.nodes <= nodes]
+        fallback = max([self.lower.fixed, *fitting], key=lambda own: own.proven)
+        start = [known[0], *(own for own in known if own.graph.nodes >= 10 * nodes)][-1]
         cells = int(self.lower.space.sizes.sum())
         start = self._cut(
             start, max(3 * nodes, min(EASY_WHOLE // cells, 10 * nodes)), deadline.share(0.5)
@@ -90,7 +97,8 @@ class Shrinker:
             batch = min(max(int(affordable), 1), 2 * batch, len(order))
             while batch and not deadline.passed:
                 tried = surgery.without(order[:batch])
-                if tried.proven < (valued.value + least_value) / 2:
+                small = tried.graph.nodes <= MOST_NODES
+                if tried.proven < ((valued.value + least_value) / 2 if small else least_value):
                     tried = self._polished(tried, 2, deadline)
                 if tried.proven >= least_value:
                     valued = tried

@@ -2,12 +2,24 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import mmap
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 from shortmem.compiled import Floats, Ints, kernel
 from shortmem.planning.compiling import view
+
+HUGE = 2**22  # bytes, from which NumPy asks for huge pages
+
+
+def reserved(count: int, kind: DTypeLike = float) -> NDArray[Any]:
+    """Room for that many items, which costs nothing until it is written, a small page at a time."""
+    size = count * np.dtype(kind).itemsize
+    if size < HUGE:
+        return np.empty(count, kind)
+    return np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), kind)
 
 
 def offsets_of(lengths: Ints) -> Ints:

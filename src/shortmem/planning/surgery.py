@@ -14,6 +14,7 @@ from shortmem.planning.space import Scratch, Tables
 from shortmem.planning.stacks import Stack, row_of
 
 SAMPLED_LINKS = 64
+CROWD = 600  # among more nodes, only the busier stand in for others, so that most can go at once
 
 
 class Surgery:
@@ -29,9 +30,12 @@ class Surgery:
 
     def ranked(self, noise: Floats | float = 1.0) -> tuple[Ints, Floats]:
         """Nodes that can go together, the least missed first, and first-order losses for them."""
-        stand_ins, values = self.library.best_at(
-            self.visits, self.space.scratch, True, self.deadline
-        )
+        library, masses = self.library, self.visits.sums()
+        if len(masses) > CROWD:
+            library = Library.of(
+                self.space, self.valued.vectors, masses >= np.quantile(masses, 0.7)
+            )
+        stand_ins, values = library.best_at(self.visits, self.space.scratch, True, self.deadline)
         losses = np.maximum(self.visits.dots(self.valued.vectors) - values, 0) * noise
         needed, leaving = np.zeros((2, len(losses)), bool)
         order = np.argsort(losses, kind="stable")

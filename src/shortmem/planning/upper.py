@@ -14,7 +14,7 @@ from shortmem.planning.lower import LowerBound
 from shortmem.planning.mesh import EDGE, OPTION, UNEXPANDED, Mesh, add_points, reprice, sweep
 from shortmem.planning.packing import PIVOTS, Mixture, Packing
 from shortmem.planning.space import Space
-from shortmem.planning.stacks import Stack
+from shortmem.planning.stacks import Stack, reserved
 from shortmem.planning.trials import STEPS_A_JOB, Trials, run
 
 # The mesh stops growing at these sizes, which hold it to about 1 GB.
@@ -41,16 +41,16 @@ class UpperBound:
             points=points,
             corners=lower.bound.max(axis=1)[space.tables.cell_states],
             live_corners=live,
-            uppers=np.empty(room),
-            lowers=np.empty(room),
-            cornered=np.empty(room),
-            visits=np.empty(room, np.int64),
-            lagging=np.empty(room, bool),
-            supports=np.empty(room, np.int32),
-            options=np.empty((room, task.n_actions), OPTION),
-            edges=np.empty(EDGES, EDGE),
-            share_points=np.empty(SHARES, np.uint32),
-            share_weights=np.empty(SHARES),
+            uppers=reserved(room),
+            lowers=reserved(room),
+            cornered=reserved(room),
+            visits=reserved(room, np.int64),
+            lagging=reserved(room, bool),
+            supports=reserved(room, np.int32),
+            options=reserved(room * task.n_actions, OPTION).reshape(room, -1),
+            edges=reserved(EDGES, EDGE),
+            share_points=reserved(SHARES, np.uint32),
+            share_weights=reserved(SHARES),
             used=np.zeros(2, np.int64),
         )
         if live:
