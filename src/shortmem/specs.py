@@ -1,7 +1,7 @@
 """Short specifications such as `t-maze:length=8`, and the options of what they name."""
 
-import json
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from importlib import import_module
 from inspect import Parameter, signature
 from typing import Any
@@ -27,12 +27,15 @@ def parse(spec: str, bare: str | None = None) -> tuple[str, dict[str, Any]]:
         key, equals, text = (part.strip() for part in item.rpartition("="))
         if not equals and bare is None:
             raise InputError(f"in {spec!r}, write the setting {item!r} as name=value")
-        try:
-            value = json.loads(text.lower())
-        except ValueError:
-            value = text
-        settings[(key or bare or "").replace("-", "_")] = value
+        settings[(key or bare or "").replace("-", "_")] = _value(text)
     return name.strip().lower(), settings
+
+
+def _value(text: str) -> Any:
+    for number in (int, float):
+        with suppress(ValueError):
+            return number(text)
+    return {"true": True, "false": False, "null": None, "none": None}.get(text.lower(), text)
 
 
 def options_of(function: Callable[..., Any]) -> dict[str, Parameter]:

@@ -63,6 +63,16 @@ def test_a_trace_removes_the_bias_of_a_short_window(method):
     assert unbiased < 0.03 < 2 * width + 0.03 < biased
 
 
+@pytest.mark.parametrize(("discount", "steps"), [(0.95, 100_000), (0.9999, 100_000)])
+def test_the_interval_of_td_reaches_its_limit_from_a_short_run(discount, steps):
+    truth = -91 / 3 / (1 - discount)  # Under uniform actions every step of tiger is worth the same.
+    options = {"method": "td", "discount": discount, "steps": steps}
+    intervals = [
+        shortmem.evaluate("tiger", "uniform", seed=seed, **options).interval for seed in range(20)
+    ]
+    assert sum(low <= truth <= high for low, high in intervals) >= 18
+
+
 @pytest.mark.parametrize("step_size", [None, "n^-0.6", "t^-0.6"])
 def test_q_learning_finds_the_optimal_values_of_an_mdp(step_size):
     rng = np.random.default_rng(0)
@@ -123,13 +133,14 @@ def test_on_policy_control_needs_the_window_that_the_maze_needs(method):
     assert value(0) < 0.6 * best
 
 
-def test_sarsa_finds_a_reward_that_random_actions_never_would():
+@pytest.mark.parametrize("unit", [1e-6, 1, 1e6])
+def test_sarsa_finds_a_reward_that_random_actions_never_would(unit):
     length, states = 25, np.arange(25)
     secret = np.random.default_rng(0).integers(3, size=length)
     onward = np.arange(3)[:, None] == secret
     moves = np.eye(length)[np.where(onward, (states + 1) % length, 0)]
-    lock = visible(moves, onward * (states == length - 1), 0.97, start=np.eye(length)[0])
-    best = 0.97 ** (length - 1) / (1 - 0.97**length)
+    lock = visible(moves, unit * onward * (states == length - 1), 0.97, start=np.eye(length)[0])
+    best = unit * 0.97 ** (length - 1) / (1 - 0.97**length)
     options = {"window": 0, "features": "tabular", "steps": 1_000_000}
     assert shortmem.learn(lock, method="sarsa", **options).value == pytest.approx(best)
     assert shortmem.learn(lock, method="q-learning", **options).value == 0
@@ -170,7 +181,7 @@ def test_auto_solves_tiger():
 
 
 def test_auto_prefers_the_smaller_policy_in_a_tie():
-    result = shortmem.learn(visible([np.eye(2)] * 2, np.eye(2), 0.9), steps=1_000_000)
+    result = shortmem.learn(visible([np.eye(2)] * 2, np.eye(2), 0.9), steps=3_000_000)
     assert (result.window, result.value) == (0, pytest.approx(10))
 
 
@@ -228,6 +239,8 @@ def test_a_learner_can_come_from_outside():
         ({"method": "q-learning", "one_trajectory": True, "horizon": 5}, "end by themselves"),
         ({"method": "sarsa", "trace": 2}, "--trace"),
         ({"out": "no/such/folder/p.npz"}, "cannot write"),
+        ({"out": "model.POMDP"}, "not a .pomdp file"),
+        ({"horizon": 3.5}, "whole number"),
         ({"out": "p.json"}, "export"),
     ],
 )

@@ -100,6 +100,7 @@ def test_a_bad_spec_is_named(spec, tmp_path, text, message):
 
 
 def test_a_table_of_someone_elses_is_not_overwritten(spec, tmp_path):
+    (tmp_path / "runs").mkdir()
     (tmp_path / "results.csv").write_text("mine")
     with pytest.raises(InputError, match="not from a sweep"):
         shortmem.sweep(spec, out=tmp_path)

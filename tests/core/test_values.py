@@ -13,7 +13,7 @@ from scipy import sparse
 import shortmem
 from shortmem import Controller, InputError, Mixture, TooLargeError, WindowPolicy
 from shortmem.analysis import exact_value, rollout_value, values
-from shortmem.analysis.chain import solve_discounted
+from shortmem.analysis.chain import joint_chain, solve_discounted
 from shortmem.analysis.conversion import as_controller
 from shortmem.features import Layout, build_basis
 from shortmem.models.problems import random_model, tiger
@@ -163,10 +163,22 @@ def test_a_chain_that_does_not_fit_is_left_to_rollouts(monkeypatch):
     truth = exact_value(model, policy)
     with pytest.raises(TooLargeError):
         exact_value(model, policy, max_links=100)
-    monkeypatch.setattr(values, "exact_value", lambda *pair: exact_value(*pair, max_links=100))
+    monkeypatch.setattr(
+        values, "joint_chain", lambda model, policy, _: joint_chain(model, policy, 100)
+    )
     result = shortmem.evaluate(model, policy, episodes=2000)
     assert result.method == "rollouts"
     assert result.interval[0] < truth < result.interval[1]
+
+
+def test_an_interval_allows_for_a_rare_cost_that_never_came():
+    moves = [[[1 - 1e-4, 1e-4], [1, 0]]]
+    model = shortmem.POMDP.from_arrays(
+        moves, [[1], [1]], costs=[[0, 1e4]], discount=1, start=[1, 0], horizon=2
+    )
+    result = shortmem.evaluate(model, "uniform", method="rollouts", episodes=100)
+    assert result.value == result.interval[0] == 0
+    assert result.interval[1] > shortmem.evaluate(model, "uniform").value == pytest.approx(1)
 
 
 def test_no_discount_needs_a_horizon():

@@ -130,6 +130,8 @@ def test_a_sum_holds_the_features_of_its_parts():
         (np.ones((5, 2)), "there are 12 windows"),
         (np.full((12, 2), np.nan), "NaN"),
         (lambda windows: np.ones(3), "has the shape"),
+        ([[1, 2], [3]], "rectangular"),
+        (build_basis("lags", Layout(random_model().interface, 1)), "other observations"),
         (["lags", np.ones((12, 3, 1))], "cannot be added"),
     ],
 )

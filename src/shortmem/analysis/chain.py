@@ -22,7 +22,8 @@ MAX_LINKS = 10_000_000
 MAX_SWEPT_LINKS = 5_000_000_000  # links × horizon
 TOLERANCE = 1e-11
 SMALL = 1500  # chains up to this size are factorised at once
-CHUNK = 20_000  # pairs that are expanded at once
+CHUNK = 100_000  # pairs × actions that are expanded at once
+ROUND = 300  # links that cost as much time as one round of expanding, however small
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,10 +59,14 @@ def joint_chain(model: POMDP, policy: Policy, max_links: int = MAX_LINKS) -> Joi
     lengths, targets, chances, rewards = [], [], [], []
     done = links = 0
     while done < len(pairs):
-        nodes, states = pairs.rows[done : done + CHUNK].astype(np.int64).T
+        nodes, states = pairs.rows[done : done + CHUNK // model.n_actions].astype(np.int64).T
         origins, choices, actions, probabilities = automaton.choices(nodes)
         rows = actions.astype(np.int64) * model.n_states + states[origins]
-        links += model.count_outcomes(rows)
+        links += max(
+            model.count_outcomes(rows),
+            len(nodes) * model.n_actions // 8,
+            min(ROUND, max_links // 1000),
+        )
         # Each pair that is waiting will need about as many links as those before it.
         if links * len(pairs) / (done + len(nodes)) > 2 * max_links or links > max_links:
             raise TooLargeError(f"the joint chain has more than {max_links:,} links")

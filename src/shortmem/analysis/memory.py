@@ -14,7 +14,7 @@ from shortmem.policies import Controller, Policy, WindowPolicy
 from shortmem.steps import PAD, Windows
 
 MAX_SLOTS = 50_000_000  # over all the windows that are listed
-CHUNK = 50_000  # windows whose features are computed at once
+CHUNK = 10_000  # windows whose features are computed at once
 
 
 class Choices(NamedTuple):
@@ -99,21 +99,17 @@ class WindowAutomaton(Automaton):
         basis = policy.basis
         self.policy = policy
         self.graph = WindowGraph(basis.window, basis.oldest_age, basis.remembered_rewards)
-        self._probabilities = np.zeros((0, policy.interface.n_actions))
-        self._known = 0
 
     def first(self, symbols: Ints) -> Ints:
         return self.graph.first(symbols)
 
     def choices(self, nodes: Ints) -> Choices:
-        self._probabilities = with_room(self._probabilities, len(self.graph))
-        while self._known < len(self.graph):
-            new = slice(self._known, min(self._known + CHUNK, len(self.graph)))
-            self._probabilities[new] = self.policy.probabilities(
-                *self.graph.windows(new).as_steps()
-            )
-            self._known = new.stop
-        table = self._probabilities[nodes]
+        distinct, positions = np.unique(nodes, return_inverse=True)
+        chunks = np.array_split(distinct, len(distinct) // CHUNK + 1)
+        parts = [
+            self.policy.probabilities(*self.graph.windows(chunk).as_steps()) for chunk in chunks
+        ]
+        table = np.concatenate(parts)[positions]
         origins, actions = np.nonzero(table)
         return Choices(
             origins, nodes[origins] * table.shape[1] + actions, actions, table[origins, actions]

@@ -14,10 +14,11 @@ from shortmem.errors import InputError, TooLargeError
 from shortmem.models import POMDP
 from shortmem.policies import Mixture, Policy
 from shortmem.sources import BATCH, ModelSource, Source, Stream, meet
+from shortmem.steps import IDLE, Steps
 
 NEGLIGIBLE = 1e-6  # rollouts of an endless system stop when the discount has fallen to this
 LONGEST_ROLLOUT = 2_000_000
-FEWEST_EPISODES = 30
+FEWEST_EPISODES, FEWEST_LONG_EPISODES = 30, 8
 MOST_EPISODES = 100_000
 
 
@@ -70,16 +71,16 @@ def exact_value(model: POMDP, policy: Policy, max_links: int = MAX_LINKS) -> flo
 
 
 def play(
-    stream: Stream, policy: Policy, episodes: int, count: Callable[[int, int], None] | None = None
+    stream: Stream, policy: Policy, episodes: int, watch: Callable[[Steps], None] | None = None
 ) -> Floats:
-    """The returns of that many whole episodes. `count` is told each batch's steps and episodes."""
+    """The returns of that many whole episodes. `watch` is shown each batch."""
     returns: list[Floats] = [np.zeros(0)]
     while episodes > 0:
         batch = stream.collect(policy, BATCH, episodes)
         returns.append(batch.returns)
         episodes -= len(batch.returns)
-        if count:
-            count(batch.n_steps, len(batch.returns))
+        if watch:
+            watch(batch)
     return np.concatenate(returns)
 
 
@@ -95,19 +96,32 @@ def rollout_value(
         decay = max(-math.log(max(source.discount, NEGLIGIBLE)), 1e-300)
         length = min(math.ceil(-math.log(NEGLIGIBLE) / decay), LONGEST_ROLLOUT)
     stream = source.open(rng, policy.window, length)
-    used: list[int] = []
-    returns = play(stream, policy, episodes or FEWEST_EPISODES, lambda steps, _: used.append(steps))
+    used, paid = [], []
+
+    def watch(batch: Steps) -> None:
+        rewards = batch.rewards[batch.kinds != IDLE]
+        used.append(len(rewards))
+        paid.extend([rewards.min(), rewards.max()] if len(rewards) else [])
+
+    long_ones = max(
+        source.evaluation_steps // (length or source.horizon or 1), FEWEST_LONG_EPISODES
+    )
+    returns = play(stream, policy, episodes or min(FEWEST_EPISODES, long_ones), watch)
     if episodes is None:
         affordable = min(source.evaluation_steps * len(returns) // sum(used), MOST_EPISODES)
-        returns = np.append(returns, play(stream, policy, affordable - len(returns)))
+        returns = np.append(returns, play(stream, policy, affordable - len(returns), watch))
     value = Value.of_sample(returns)
-    if length is None or source.reward_range is None:
+    if source.reward_range is None:
         return value
-    # The interval also covers whatever was left unpaid when the rollouts stopped.
-    least, most = (
-        bound * source.discount**length * source.lookahead for bound in source.reward_range
+    least, most = source.reward_range
+    # By the rule of three, a reward more extreme than any seen may come in 3 episodes of n.
+    rare = 3 / len(returns)
+    low, high = value.low + rare * (least - min(paid)), value.high + rare * (most - max(paid))
+    # Something was also left unpaid when the rollouts of an endless system stopped.
+    unpaid = 0.0 if length is None else source.discount**length * source.lookahead
+    return Value(
+        value.mean, low + unpaid * min(least, 0), high + unpaid * max(most, 0), value.episodes
     )
-    return Value(value.mean, value.low + min(least, 0), value.high + max(most, 0), value.episodes)
 
 
 def value_of(

@@ -38,6 +38,7 @@ class Learned(Result):
     method: str
     value: float | None = None
     interval: tuple[float, float] | None = None
+    value_episodes: int | None = None  # that the value was measured on, unless it is exact
     optimal: tuple[float, float] | None = None
     gap: float | None = None
     window: int
@@ -109,6 +110,7 @@ def learn(
                 value, findings = appraise(policy)
                 value = value.signed(system.sign)
                 result.value, result.interval = value.mean, value.interval
+                result.value_episodes = value.episodes or None
                 result.optimal, result.gap = (
                     findings.pop("optimal", None),
                     findings.pop("gap", None),

@@ -24,6 +24,7 @@ from shortmem.learning import METHODS
 from shortmem.policies import Policy
 
 TABLE, PLOT, RUNS = "results.csv", "results.png", "runs"
+MARK = ".shortmem-sweep"  # shows that the table and the plot are ours to replace
 
 
 @dataclass(kw_only=True)
@@ -98,10 +99,11 @@ def _keywords() -> list[str]:
 
 def _prepare(folder: Path) -> Path:
     for name in (TABLE, PLOT):
-        if (folder / name).exists() and not (folder / RUNS).is_dir():
+        if (folder / name).exists() and not (folder / RUNS / MARK).exists():
             raise InputError(f"{folder / name} is not from a sweep. Give --out another folder.")
     try:
         (folder / RUNS).mkdir(parents=True, exist_ok=True)
+        (folder / RUNS / MARK).touch()
     except OSError as error:
         raise InputError(f"cannot write {folder}: {error.strerror}") from error
     for name in (TABLE, PLOT, f"{RUNS}/run.npz"):

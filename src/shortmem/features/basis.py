@@ -79,6 +79,10 @@ class Basis(Storable, ABC):
         """The features at every row that a learner reads, growing as needed."""
         return self.encode(steps, steps.anchors, grow=True)
 
+    def fits(self, interface: Interface) -> bool:
+        """Whether it can read such steps. Kernels index by their symbols and actions unchecked."""
+        return True
+
     def snapshot(self) -> Basis:
         """The basis as it is now, unaffected by later growth."""
         return self

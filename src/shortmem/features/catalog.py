@@ -40,6 +40,8 @@ def build_basis(features: Any, layout: Layout) -> Basis:
     A term of a specification may name its own window, which must fit in the layout's.
     """
     if isinstance(features, Basis):
+        if not features.fits(layout.interface):
+            raise InputError("these features were built for other observations or actions")
         basis = features.snapshot()
     elif isinstance(features, str) and "+" in features:
         basis = build_basis(features.split("+"), layout)

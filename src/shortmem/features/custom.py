@@ -70,7 +70,12 @@ class Matrix(Basis, kind="matrix"):
     @classmethod
     def over(cls, layout: Layout, table: ArrayLike) -> Matrix:
         observations, actions = count_observations(layout.interface), layout.interface.n_actions
-        return cls(np.atleast_1d(table), observations, actions, layout.window)
+        return cls(
+            np.atleast_1d(_numbers(table, "the feature matrix")),
+            observations,
+            actions,
+            layout.window,
+        )
 
     @property
     def window(self) -> int:
@@ -88,6 +93,10 @@ class Matrix(Basis, kind="matrix"):
     @property
     def reads_action(self) -> bool:
         return self.table.shape[1] > 1
+
+    def fits(self, interface: Interface) -> bool:
+        sizes = count_observations(interface), interface.n_actions
+        return sizes == (self.n_observations, self.n_actions)
 
     @cached_property
     def _by_suffix(self) -> tuple[Floats, Ints]:
@@ -184,6 +193,9 @@ class Function(Basis, kind="function"):
             raise InputError(f"{what} changed its shape: it had {self.size} features")
         return Features(None, values)
 
+    def fits(self, interface: Interface) -> bool:
+        return self.n_actions == interface.n_actions
+
     def stored_fields(self) -> dict[str, Any]:
         return {k: value for k, value in super().stored_fields().items() if k != "function"}
 
@@ -192,8 +204,15 @@ def nearest_level(levels: Floats, rewards: Floats) -> Ints:
     return np.searchsorted(levels[:-1] + levels[1:], 2 * rewards)
 
 
+def _numbers(values: ArrayLike, what: str) -> Floats:
+    try:
+        return np.ascontiguousarray(values, float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{what} must be a rectangular array of numbers") from error
+
+
 def _checked(values: ArrayLike, count: int, n_actions: int, what: str) -> Floats:
-    table = np.ascontiguousarray(values, float)
+    table = _numbers(values, what)
     shape = table.shape
     table = table[:, None] if table.ndim == 2 else table
     if (

@@ -33,6 +33,7 @@ from shortmem.features.trie import (
     walk_rows,
     walkers,
 )
+from shortmem.interface import Interface
 from shortmem.numbering import EMPTY
 from shortmem.steps import Steps
 
@@ -166,6 +167,9 @@ class Indicators(Basis, kind="indicators"):
             keys = np.full(min(2 * self._size, self._limit), -1)
             keys[: self._size] = self.trie.keys
             self.trie = self.trie._replace(keys=keys, slots=_slots_for(keys))
+
+    def fits(self, interface: Interface) -> bool:
+        return (self.column_sizes, self.n_actions) == (interface.column_sizes, interface.n_actions)
 
     def stored_fields(self) -> dict[str, Any]:
         return super().stored_fields() | {"keys": self.trie.keys[: self.size]}

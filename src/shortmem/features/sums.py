@@ -13,6 +13,7 @@ from shortmem.compiled import Floats, Ints
 from shortmem.errors import InputError
 from shortmem.features.basis import END, Basis, Features
 from shortmem.features.indicators import Indicators
+from shortmem.interface import Interface
 from shortmem.steps import Steps
 
 
@@ -79,6 +80,9 @@ class Sum(Basis, kind="sum"):
             indices = np.take_along_axis(indices, order, axis=1)
             values = np.take_along_axis(values, order[:, None], axis=2)
         return Features(indices, None if all(part.values is None for part in encoded) else values)
+
+    def fits(self, interface: Interface) -> bool:
+        return all(part.fits(interface) for part in self.parts)
 
     def snapshot(self) -> Sum:
         return Sum(tuple(part.snapshot() for part in self.parts))

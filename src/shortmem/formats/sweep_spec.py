@@ -38,6 +38,8 @@ def read_sweep(path: Path, keywords: Collection[str]) -> list[Run]:
 
     @cache
     def digest(file: Path) -> str:
+        if not file.is_file():
+            return ""
         with file.open("rb") as stream:
             return hashlib.file_digest(stream, "sha256").hexdigest()
 
@@ -47,7 +49,12 @@ def read_sweep(path: Path, keywords: Collection[str]) -> list[Run]:
         named = {
             key: path.parent.resolve() / str(settings[key]) for key in PATHS if key in settings
         }
-        files = {key: file for key, file in named.items() if file.is_file()}
+        # Whatever is plainly a path is fixed here, so that it cannot mean a file elsewhere.
+        files = {
+            key: file
+            for key, file in named.items()
+            if file.is_file() or Path(str(settings[key])).is_file()
+        }
         identity = json.dumps([settings, [*map(digest, files.values())]], sort_keys=True)
         name = hashlib.sha256(identity.encode()).hexdigest()[:16]
         runs[name] = Run(settings, settings | {key: str(file) for key, file in files.items()}, name)

@@ -48,6 +48,7 @@ class Totals(NamedTuple):
     largest_norm: float = 1e-300  # of ‖φ‖²
     largest_reward: float = 0.0
     largest_value: float = 0.0  # in the last batch
+    errors: float = 0.0  # the sum of G − θᵀφ
 
 
 class LinearValues:
@@ -171,7 +172,7 @@ def _sweep(
     scores: Floats,
 ) -> Totals:
     n_actions, discount, trace, schedule, on_policy, optimism = settings
-    steps, largest_norm, largest_reward, _ = totals
+    steps, largest_norm, largest_reward, _, errors = totals
     largest_value = target = value = 0.0
     settled = count_at_floor(schedule)
     for turn in range(len(kinds) - 1):
@@ -212,6 +213,7 @@ def _sweep(
         largest_reward = max(largest_reward, abs(rewards[row]))
         largest_value = max(largest_value, abs(value)) if value == value else np.inf
         error = target - value
+        errors += error
         largest_norm = max(largest_norm, norm)
         if schedule.normalised and largest_norm != 1:
             error /= largest_norm
@@ -225,4 +227,4 @@ def _sweep(
                 count = visits[index, column] if schedule.by_visits else steps
                 size = schedule.floor if count > settled else step_size(schedule, count)
                 weights[index, column] += size * error * feature
-    return Totals(steps, largest_norm, largest_reward, largest_value)
+    return Totals(steps, largest_norm, largest_reward, largest_value, errors)

@@ -2,12 +2,13 @@
 
 Both converge to the fixed point of the projected Bellman equation (Kara's Theorem 1). A window is
 not a state, so that limit is biased, and the interval covers only the noise around it. It comes
-from independent runs, whose average is the estimate.
+from independent runs, whose average is the estimate. TD's runs all start from 0, so its interval
+also reaches as far as their errors say that they have yet to go.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from shortmem.compiled import Floats
 from shortmem.errors import InputError, TooLargeError
 from shortmem.features import Basis, Features
 from shortmem.learning.base import Task, batch_size
-from shortmem.learning.linear_values import LinearValues, check_trace
+from shortmem.learning.linear_values import LinearValues, Totals, check_trace
 from shortmem.policies import Policy
 from shortmem.sources import Source
 from shortmem.steps import IDLE, STEP, TERMINATED, Steps
@@ -36,6 +37,10 @@ class Predictor(ABC):
     @abstractmethod
     def theta(self) -> Floats: ...
 
+    def shortfall(self) -> float:
+        """Roughly how far its values still are below their limit."""
+        return 0.0
+
 
 class TemporalDifference(Predictor):
     """Kara's equation 12, or with a trace, TD(λ) in its forward view."""
@@ -49,9 +54,25 @@ class TemporalDifference(Predictor):
         trace: float = 0.0,
     ) -> None:
         self.values = LinearValues(basis, source, 1, step_size, trace)
+        self._marks: list[Totals] = []  # each time that the steps have doubled
 
     def update(self, batch: Steps, features: Features) -> None:
+        totals = self.values.totals
+        # Only with indicators is the mean error sure to be 0 in the limit.
+        if features.values is None and (
+            not self._marks or totals.steps >= 2 * self._marks[-1].steps
+        ):
+            self._marks.append(totals)
         self.values.update(batch, features)
+
+    def shortfall(self) -> float:
+        """The late errors' mean, which a gap common to all windows leaves at gap/lookahead."""
+        if not self._marks:
+            return 0.0
+        now, since = self.values.totals, self._marks[-2:][0]
+        _, discount, trace, *_ = self.values.settings
+        mean_error = (now.errors - since.errors) / max(now.steps - since.steps, 1)
+        return mean_error * (1 - discount * trace) * self.values.lookahead
 
     def theta(self) -> Floats:
         return self.values.theta[:, 0]
@@ -167,7 +188,7 @@ def predict(
         raise InputError("a policy's value needs features of the window alone, not of the action")
     if budget.unit != "seconds" and budget.left < RUNS:
         raise InputError(f"an estimate with an interval needs at least {RUNS} {budget.unit}")
-    thetas, estimates = [], []
+    thetas, estimates, shortfalls = [], [], []
     for runs_left in range(RUNS, 0, -1):
         predictor, share = (
             make_predictor(basis, task.source),
@@ -187,9 +208,12 @@ def predict(
         theta = predictor.theta()
         estimates.append(theta @ totals[: len(theta)] / count)
         thetas.append(theta)
+        shortfalls.append(predictor.shortfall())
     # A feature that an earlier run never met is averaged over the later ones.
     sums, counts = np.zeros((2, basis.size))
     for theta in thetas:
         sums[: len(theta)] += theta
         counts[: len(theta)] += 1
-    return Prediction(Value.of_sample(np.array(estimates)), sums / counts, basis.snapshot())
+    value, shortfall = Value.of_sample(np.array(estimates)), float(np.mean(shortfalls))
+    value = replace(value, low=value.low + min(shortfall, 0), high=value.high + max(shortfall, 0))
+    return Prediction(value, sums / counts, basis.snapshot())

@@ -57,6 +57,12 @@ class Sarsa(OnPolicyLearner):
         batch, features = self.act(budget, behaviour)
         if first and not batch.rewards.any():
             values.adjust(optimism=1.0)
+        if values.settings.optimism and not self.paid_steps and batch.rewards.any():
+            # So far all was in proportion to the optimism, which can now take the rewards' units.
+            unit = float(np.abs(batch.rewards).max())
+            values.weights *= unit
+            self.scale *= unit
+            values.adjust(optimism=unit)
         self.paid_steps += int(np.count_nonzero(batch.rewards))
         # Returns that include exploring moves would drown the optimism that leads the search.
         searching = values.settings.optimism > 0 and self.paid_steps < SEARCH_UNTIL_PAID

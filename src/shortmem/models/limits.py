@@ -1,5 +1,7 @@
 """How large a model may be."""
 
+from numbers import Integral
+
 from shortmem.errors import InputError, TooLargeError
 
 MAX_STATES = 5_000_000
@@ -27,6 +29,8 @@ def check_sizes(states: int, actions: int, observations: int) -> None:
 def check_objective(discount: float, horizon: int | None) -> None:
     if not 0 <= discount <= 1:
         raise InputError(f"the discount must be between 0 and 1, not {discount}")
+    if horizon is not None and not isinstance(horizon, Integral):
+        raise InputError(f"the horizon must be a whole number, not {horizon!r}")
     if horizon is not None and not (1 <= horizon <= MAX_HORIZON and horizon == int(horizon)):
         raise InputError(
             f"the horizon must be a whole number from 1 to {MAX_HORIZON:,}, not {horizon}"

@@ -15,6 +15,7 @@ from shortmem.errors import InputError
 from shortmem.interface import START, Interface
 from shortmem.steps import MAX_AGE, Steps
 
+OTHER_SUFFIXES = (".json", ".pomdp", ".pomdpx", ".csv", ".tsv", ".parquet", ".toml")
 AGENT_ROWS = 256  # steps that an agent takes before it moves its window back to the first row
 
 
@@ -61,10 +62,9 @@ class Policy(storage.Storable, ABC):
 
 def check_policy_path(path: storage.FilePath) -> None:
     """Find out, before the work starts, whether a policy can be saved there and loaded again."""
-    if Path(path).suffix.lower() == ".json":
-        raise InputError(
-            f"cannot save a policy as {path}: name it .npz, then use export --format controller"
-        )
+    if (suffix := Path(path).suffix.lower()) in OTHER_SUFFIXES:
+        hint = ", then use export --format controller" if suffix == ".json" else ""
+        raise InputError(f"a policy is not a {suffix} file. Name {path} with .npz{hint}.")
     storage.check_writable(path)
 
 

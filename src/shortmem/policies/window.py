@@ -67,10 +67,7 @@ class WindowPolicy(Policy, kind="window-policy"):
         shape = self.weights.shape
         if len(shape) != 2 or shape[0] < self.basis.size or shape[1] < self.n_columns:
             raise InputError(f"weights of shape {shape} do not fit the policy's features")
-        if isinstance(self.basis, Indicators) and (
-            self.basis.column_sizes != self.interface.column_sizes
-            or self.basis.n_actions != self.interface.n_actions
-        ):
+        if not self.basis.fits(self.interface):
             raise InputError("the policy's features were built for other observations or actions")
         if self.rule == "proportional" and not (self.weights >= 0).all():
             raise InputError("a proportional policy cannot have negative weights")

@@ -18,7 +18,7 @@ from shortmem.reporting.plots import curve_figure, graph_figure, has_curve
 from shortmem.reporting.responses import responses_figure
 from shortmem.reporting.rules import summarise
 from shortmem.reporting.sketch import sketch_of
-from shortmem.reporting.terminal import as_text, is_table
+from shortmem.reporting.terminal import as_text, is_exact, is_table
 from shortmem.sources import Source
 from shortmem.sources.log import LogSource
 from shortmem.specs import as_flag
@@ -48,7 +48,7 @@ def render_page(
         lstrip_blocks=True,
     )
     environment.filters.update(text=as_text, percent=_percent, rounded=_rounded, span=_span)
-    environment.tests.update(table=is_table)
+    environment.tests.update(table=is_table, exact=is_exact)
     with styled():
         return environment.get_template("report.html.jinja").render(
             policy=policy,

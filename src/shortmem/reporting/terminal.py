@@ -22,8 +22,7 @@ def print_result(result: Mapping[str, Any]) -> None:
     if "interval" in result and (
         key := next((k for k in ("value", "estimate") if k in result), "")
     ):
-        low, high = result["interval"]
-        spread = "exact" if low == high else f"95% interval {lines['interval']}"
+        spread = "exact" if is_exact(result) else f"95% interval {lines['interval']}"
         lines[key] += f"  ({spread})"
         del lines["interval"]
     width = max(map(len, lines), default=0)
@@ -31,6 +30,12 @@ def print_result(result: Mapping[str, Any]) -> None:
         console.print(f"{_title(key):{width}}  {text}", soft_wrap=True)
     for key, records in tables.items():
         console.print(_table(key, records))
+
+
+def is_exact(result: Mapping[str, Any]) -> bool:
+    """Episodes that all return the same give an interval of no width too."""
+    low, high = result["interval"]
+    return low == high and "value_episodes" not in result and result.get("method") != "rollouts"
 
 
 def is_table(value: Any) -> bool:

@@ -73,6 +73,8 @@ class LockstepStream(Stream):
     def collect(self, policy: Policy, steps: int, episodes: int = UNLIMITED) -> Steps:
         if policy.window > self.window:
             raise ValueError(f"the stream keeps {self.window} steps, and the policy reads more")
+        if policy.memory_size != self._memory.shape[1]:
+            self._age = 0  # Another kind of policy cannot take over the episodes under way.
         if self._age == 0:
             wanted = max(steps // self.length, min(INTERLEAVED, steps // 512), 1)
             self._returns = np.zeros(1 if self.length == UNLIMITED else min(wanted, episodes))

@@ -46,8 +46,7 @@ RECIPES = (
     # Little memory is needed, and the smaller policy wins a tie.
     Recipe("actor-critic", "suffixes", 2, options=BOLD),
     Recipe("actor-critic", "suffixes", 1),
-    # Consequences that are slow to show.
-    Recipe("actor-critic", "suffixes", 2, options={"entropy": 0.02, "trace": 0.99}),
+    Recipe("actor-critic", "tabular", 0),
     # Rewards that only a systematic search would find.
     Recipe("watkins", "tabular", 0),
 )

@@ -91,7 +91,7 @@ def compare(
             return  # A pass that was cut short would favour short episodes.
         for entry, returns in zip(playing, results, strict=True):
             entry.returns = np.append(entry.returns, returns)
-        cost = (left - budget.left) / (episodes * len(playing))
+        cost = max(left - budget.left, 1e-6) / (episodes * len(playing))
         leader = max(playing, key=lambda entry: entry.mean)
         if len(leader.returns) > 4 * FIRST_EPISODES:
             playing = [entry for entry in playing if not entry.trails(leader, CLEARLY_BEHIND)]

@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
 from typing import Any
 
-from shortmem.errors import DivergenceError
+from shortmem.errors import DivergenceError, ShortmemError, TooLargeError
 from shortmem.learning.auto.comparison import Entry, compare, ranked
 from shortmem.learning.base import Learner, Task
 from shortmem.learning.budget import Budget
@@ -33,7 +33,7 @@ class Candidate:
     label: dict[str, Any]
     make: Callable[[Task], Learner]
     learner: Learner | None = None
-    diverged: bool = False
+    failure: ShortmemError | None = None
 
 
 class Race(Learner):
@@ -95,8 +95,8 @@ class Race(Learner):
                     )
                 while not (share.spent or candidate.learner.finished):
                     candidate.learner.advance(share)
-            except DivergenceError:
-                candidate.diverged = True
+            except (DivergenceError, TooLargeError) as error:
+                candidate.failure = error
 
         steps, episodes = budget.steps, budget.episodes
         futures = [pool.submit(train, candidate) for candidate in field]
@@ -119,7 +119,7 @@ class Race(Learner):
     ) -> Generator[None, None, list[Candidate]]:
         """Update the champion, and return the field with the best first."""
         budget = self.task.budget
-        trained = [(c, c.learner) for c in field if c.learner and not c.diverged]
+        trained = [(c, c.learner) for c in field if c.learner and not c.failure]
         trained.sort(key=lambda pair: math.inf if pair[1].value is None else -pair[1].value)
         # With no fresh episodes, the order decides: by training returns, unless cut short.
         entries = [Entry(policy, c) for c, learner in trained for policy in learner.variants()]
@@ -127,7 +127,7 @@ class Race(Learner):
             place = 0 if budget.stop.is_set() else len(entries)
             entries.insert(place, Entry(self.champion.policy, self.champion.owner))
         if not entries:
-            raise DivergenceError("every learner diverged. Try --features tabular.")
+            raise next(c.failure for c in field if c.failure)
         if allowance >= (0 if budget.unit == "seconds" else 1):
             share = budget.portion(allowance)
             yield from compare(self.task.source, entries, share, self.task.rng, pool.map)
