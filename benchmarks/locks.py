@@ -32,7 +32,7 @@ TARGETS = {
     "dimension-16": ("fog-lock:horizon=10", 1, 60_000, 0.99),
     "dimension-1024": ("fog-lock:horizon=10,dimension=1024", 1, 60_000, 0.99),
     "distractors": ("fog-lock:horizon=20,distractors=16", 1, 80_000, 0.99),
-    "digits": ("fog-lock:horizon=10,digits=true", 1, 60_000, 0.9),
+    "digits": ("fog-lock:horizon=10,digits=true", 1, 50_000, 0.9),
 }
 LEARNERS = {
     "m-GOLF, learned class": golf,
@@ -45,7 +45,7 @@ LEARNERS = {
 }
 LOCKS = {"standard-lock": 0, "aliased-lock": 1, "fog-lock": 1}  # and their windows
 HORIZONS = (2, 4, 6, 10, 20, 50)
-MOST_EPISODES = 50_000
+MOST_EPISODES = 30_000
 TEST_EPISODES = 1000
 
 

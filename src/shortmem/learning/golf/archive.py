@@ -56,8 +56,11 @@ class Archive:
 
     def __init__(self, width: int, n_actions: int, window: int, horizon: int) -> None:
         self.window, self.horizon = window, horizon
-        seen = {"vector": np.zeros((0, width), np.float32), "symbol": np.zeros(0, np.int32)}
-        done = {
+        seen: dict[str, NDArray[Any]] = {
+            "vector": np.zeros((0, width), np.float32),
+            "symbol": np.zeros(0, np.int32),
+        }
+        done: dict[str, NDArray[Any]] = {
             "slots": np.zeros((0, window + 2), np.int32),
             "actions": np.zeros((0, window + 1), np.int32),
             "reward": np.zeros(0),

@@ -115,7 +115,7 @@ class Means(NamedTuple):
 
     @property
     def priors(self) -> Floats:
-        """What a cluster's size adds to its score. Without it, a small one would eat into a large."""
+        """What a cluster's size adds to its score. Without it, small ones eat into large."""
         return self.noise / self.centres.shape[1] * np.log(np.maximum(self.counts, 1))
 
     def distances(self, points: Floats, labels: Ints, norms: Floats) -> Floats:
@@ -149,7 +149,7 @@ def settle(points: Floats, labels: Ints, norms: Floats, rounds: int) -> Ints:
 
 def main_direction(centred: Floats, rng: np.random.Generator) -> Floats:
     """The unit vector along which the points spread most, by the power method."""
-    along = rng.standard_normal(len(centred), np.float32)
+    along: Floats = rng.standard_normal(len(centred), np.float32)
     for _ in range(POWER_STEPS):
         direction = along @ centred
         direction /= math.sqrt(np.square(direction, dtype=float).sum()) or 1

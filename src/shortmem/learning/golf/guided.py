@@ -137,7 +137,8 @@ class GuidedGolf(GolfLoop):
         self._found = self._tried = 0  # when something new last appeared, and the last trial ended
         self._turn = 0
         self._record = self._tried_record = -np.inf  # the best return, now and at the last trial
-        self._aim, self._doubts = Aim.NOVEL, np.zeros((0, 0))
+        self._aim = Aim.NOVEL
+        self._doubts: Floats = np.zeros((0, 0))
         self._batch = max(BATCH_NUMBERS // (len(self.interface.readings) + 32), 1)
 
     @property

@@ -27,6 +27,7 @@ DRIFT = 0.02  # the share of a symbol's observations that may change before its 
 PATIENCE_NEAR, PATIENCE_FAR = 0.5, 5.0
 ROWS_PER_EPISODE = 25  # and once new episodes have paid for reading its observations
 THOROUGH_COST = 12
+FAVOUR = 20  # how much likelier a step that may show a misreading is to be kept
 LULL = 300  # episodes
 
 
@@ -61,6 +62,7 @@ class LearnedClass(Estimates):
         self._stirred = np.zeros(horizon)  # when the symbols near it last changed
         self._most_symbols = np.ones(horizon, int)
         self._marks = 0
+        self._aim = Aim.NOVEL  # of the latest suggestion
 
     @property
     def effort(self) -> float:
@@ -77,6 +79,11 @@ class LearnedClass(Estimates):
             # One draw for a stretch of steps lets neighbours share the observations they keep.
             stretches = np.cumsum(steps.kinds == 0)[rows]
             draws = self.rng.random(stretches.max(initial=0) + 1)[stretches]
+            if self._aim is Aim.CAUTIOUS:
+                # Where looks overlap, it is the best policy's own steps that show the mistakes.
+                overlapping = [level.overlapping for level in self.alphabets]
+                read = np.convolve(overlapping, np.ones(self.window + 1)) > 0
+                draws /= np.where(read, FAVOUR, 1)[steps.ages[rows]]
             self.archive.add(decoded, vectors, rows, visits * draws, self._episodes - self._found)
 
     def revise(self) -> bool:
@@ -128,6 +135,7 @@ class LearnedClass(Estimates):
         return [(k, k in searched) for k in levels if len(self.archive.observations[k])]
 
     def suggest(self, aim: Aim) -> Suggestion:
+        self._aim = aim
         plan_for = partial(
             make_plan, self.contexts, AIMS[aim], self.source.discount, self.payoffs.tops
         )

@@ -42,8 +42,8 @@ class Data(NamedTuple):
     later: tuple[Design, ...]
 
     def take(self, rows: Ints) -> Data:
-        *own, later = self
-        return Data(*(part[rows] for part in own), tuple(part[rows] for part in later))
+        own: list[Any] = [part[rows] for part in self[:-1]]
+        return Data._make([*own, tuple(part[rows] for part in self.later)])
 
 
 class LinearClass(Estimates):
@@ -107,7 +107,7 @@ class LinearClass(Estimates):
             return None
         taken, *facts, later = zip(*pieces, strict=True)
         stacked = tuple(map(self._stack, zip(*later, strict=True)))
-        data = Data(self._stack(taken), *map(np.concatenate, facts), stacked)  # type: ignore[call-arg]
+        data = Data._make([self._stack(taken), *map(np.concatenate, facts), stacked])
         count = len(data.actions)
         width = 4 * data.taken.nnz / count if sparse.issparse(data.taken) else self.basis.size
         row = (1 + len(stacked)) * width + 8 + data.allowed.shape[1] / 4

@@ -123,7 +123,7 @@ class GolfLoop(Learner):
         if self.started < self.start_episodes:
             uniform = WindowPolicy.uniform(self.interface)
             for batch in whole_episodes(self.stream, uniform, budget, self.start_episodes):
-                rows = np.flatnonzero((batch.ages == 0) & (batch.kinds != IDLE))
+                rows: Ints = np.flatnonzero((batch.ages == 0) & (batch.kinds != IDLE))
                 self.started += len(rows)
                 self.candidates.see_starts(batch, rows)
             return

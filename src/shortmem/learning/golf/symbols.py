@@ -15,6 +15,7 @@ import numpy as np
 
 from shortmem.compiled import Floats, Ints
 from shortmem.features.decoded import MAX_CLUSTERS, Clusters
+from shortmem.learning.golf.boundaries import sharpen
 from shortmem.learning.golf.cuts import blind_cuts, gap, guided_cut, plain_groups
 from shortmem.learning.golf.evidence import ABSENT, View, evidence
 from shortmem.learning.golf.geometry import Means, Metric, settle, squared_norms
@@ -23,6 +24,7 @@ TO_SPLIT = 12.0  # the evidence that a new cut needs
 TO_STAY = 6.0  # and that keeps two clusters' symbols apart
 WIDE_GAP, STILL_WIDE = 8.0, 7.0  # the same for a gap, in deviations of the noise
 FEW_SYMBOLS = 6  # past this, a wide gap alone parts only clusters that are too small to judge
+FEW_CLUSTERS, VAST_GAP = 7, 30.0  # past so many, a cut with no evidence needs a gap like this
 TOO_SMALL = 30
 FEWEST = 4  # observations in a cluster that is worth cutting
 PASSES = 3
@@ -39,6 +41,7 @@ class Alphabet:
         self.clusterer = clusterer
         self._metric: Metric | None = None
         self._metric_rows = 0
+        self.overlapping = False  # if so the boundaries were tuned, which a quick refit would undo
         self._unit = np.float32(1)  # keeps single precision in range, whatever the user's units
 
     @property
@@ -76,7 +79,8 @@ class Alphabet:
             for cluster in unsettled:
                 rows, fresh = np.flatnonzero(labels == cluster), labels.max() + 1
                 if len(rows) >= FEWEST and fresh < MAX_CLUSTERS:
-                    leaving = self._cut(raw, white, rows, views, thorough)
+                    wide = WIDE_GAP if fresh < FEW_CLUSTERS else VAST_GAP
+                    leaving = self._cut(raw, white, rows, views, thorough, wide)
                     labels[leaving] = fresh
                     parts += [cluster, fresh] * bool(len(leaving))
             if not (unsettled := parts):
@@ -88,10 +92,17 @@ class Alphabet:
 
         means = Means.fit(white, labels, norms)
         groups = _merge(labels, means, views)
-        weights = self._metric.pull_back(means.centres) * self._unit
+        if len(groups) > FEW_CLUSTERS + 3:
+            labels, groups = _prune(means.distances(white, labels, norms), labels, groups)
+            means = Means.fit(white, labels, norms)
         symbols = _name(groups, groups[labels], former)
-        biases = means.biases + means.priors - weights @ centre.astype(float)
-        self.clusters = Clusters(weights, biases, symbols)
+        if self.overlapping and not thorough and set(symbols) == set(self.clusters.symbols):
+            return former
+        scores = means.centres, means.biases + means.priors
+        sharper = sharpen(white, *scores, groups, views) if thorough else None
+        (weights, biases), self.overlapping = sharper or scores, sharper is not None
+        weights = self._metric.pull_back(weights) * self._unit
+        self.clusters = Clusters(weights, biases - weights @ centre.astype(float), symbols)
         return symbols[self.clusters.assign(vectors)]
 
     def _cut(
@@ -101,6 +112,7 @@ class Alphabet:
         rows: Ints,
         views: Callable[[], list[View]],
         thorough: bool,
+        wide: float,
     ) -> Ints:
         """Those of a cluster's `rows` that should leave it, which may be none."""
         points, plain = white.take(rows, 0), raw.take(rows, 0) if len(rows) < len(raw) else raw
@@ -113,7 +125,7 @@ class Alphabet:
         for proposal in sorted(proposals, key=lambda cut: abs(cut.mean() - 0.5)):
             if 2 <= np.count_nonzero(proposal) <= len(rows) - 2:
                 sides[rows] = proposal
-                if gap(points, proposal) > WIDE_GAP or evidence(views(), sides) > TO_SPLIT:
+                if gap(points, proposal) > wide or evidence(views(), sides) > TO_SPLIT:
                     return rows[proposal]
         if not thorough or len(rows) < TOO_SMALL:
             return rows[:0]
@@ -152,6 +164,20 @@ def _merge(labels: Ints, means: Means, views: Callable[[], list[View]]) -> Ints:
             if pair[1] not in other
         }
     return groups
+
+
+def _prune(distances: Floats, labels: Ints, groups: Ints) -> tuple[Ints, Ints]:
+    """Drop the smallest clusters whose points would all go to others of the same group."""
+    labels, kept = labels.copy(), np.ones(len(groups), bool)
+    for cluster in np.argsort(np.bincount(labels), kind="stable").tolist():
+        rows = np.flatnonzero(labels == cluster)
+        kept[cluster] = False
+        nearest = np.where(kept, distances[rows], np.inf).argmin(axis=1)
+        if kept.sum() >= FEW_CLUSTERS and (groups[nearest] == groups[cluster]).all():
+            labels[rows] = nearest
+        else:
+            kept[cluster] = True
+    return (np.cumsum(kept) - 1)[labels], groups[kept]
 
 
 def _name(groups: Ints, members: Ints, former: Ints) -> Ints:
