@@ -173,6 +173,8 @@ def _on_log(
     elif options:
         raise InputError(f"on a log, --method {method} cannot honour {specs.as_flag(min(options))}")
     else:
+        if logged and window is None and features is None and _mostly_paid(log):
+            window = log.longest_window(1)
         chosen = None if logged else open_policy(policy, log)
         valuation = Valuation.of(log, chosen, rng, window, features)
         value, remarks = valuation.appraise(rng)
@@ -193,3 +195,10 @@ def _on_log(
         basis=valuation.basis,
         details=details | log.left_out | specs.given(note=" ".join(remarks) or None),
     )
+
+
+def _mostly_paid(log: LogSource) -> bool:
+    """Whether so little of the value lies past the logged rows that no window is worth a search."""
+    if not log.by_episode or log.left_out:
+        return False
+    return bool(np.mean(log.discount ** np.bincount(log.records.episodes)) < 0.05)

@@ -37,15 +37,15 @@ def timeline(
         _check_unbroken(owners, order, place)
     change = np.diff(owners)
     if (change < 0).any() or ((change == 0) & (np.diff(clock) < 0)).any():
-        ranks = np.lexsort((clock, owners))
+        ranks = _ranks(owners, clock)
         order, clock, owners = order[ranks], clock[ranks], owners[ranks]
 
     continues = np.append(False, np.diff(owners) == 0)
     waits = np.diff(clock, prepend=clock[0])
     if (twice := continues & (waits == 0)).any():
-        later = int(twice.argmax())
+        earlier, later = sorted(order[twice.argmax() - 1 :][:2])
         raise InputError(
-            f"{place(order[later])} has the same episode and step as {place(order[later - 1])}. "
+            f"{place(later)} has the same episode and step as {place(earlier)}. "
             "Remove one, or name the column that tells them apart with --episode-column."
         )
     tick = 1.0 if times is None else _tick(waits[continues])
@@ -64,6 +64,14 @@ def timeline(
     if ages.max() >= MAX_AGE:
         raise InputError(f"an episode spans over {MAX_AGE:,} steps. Check the step column.")
     return Timeline(order, numbers, ages.astype(np.int32), int(np.sum(strides > continues)))
+
+
+def _ranks(owners: Ints, clock: Floats) -> Ints:
+    """The order by owner and then by clock. One key, where it is exact, sorts far faster."""
+    span = np.ptp(clock) + 1
+    if span * (int(owners.max()) + 1) < 2**53 and (clock == clock.round()).all():
+        return np.argsort(owners * span + (clock - clock.min()))
+    return np.lexsort((clock, owners))
 
 
 def _tick(waits: Floats) -> float:

@@ -20,7 +20,7 @@ from shortmem.analysis import Value
 from shortmem.compiled import Floats, Ints
 from shortmem.features import build_basis
 from shortmem.learning.offline.contexts import number_rows
-from shortmem.learning.offline.regression import dense_features
+from shortmem.learning.offline.regression import DEFAULT_FEATURES, WAVES, dense_features
 from shortmem.sources.log import Experience, LogSource
 from shortmem.steps import PAD, TERMINATED
 
@@ -32,7 +32,6 @@ FLOOR = 0.01  # an error below this share of the variance is as good as none
 # features differ by more than tables do.
 TABLE_TOLERANCE, REGRESSION_TOLERANCE = 0.002, 0.02
 RIDGES = (1e-3, 1e-1, 1e1, 1e5)
-WAVES = 96
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,9 +91,11 @@ def foresee(
 
     givens = [given for _, given in problems]
     predict = _by_regression if numeric else _by_tables
-    losses = []
+    losses, shares = [], np.full((len(rows), grouping.shape[1]), np.inf)
     for window, residuals in enumerate(predict(log, experience, targets, givens, folds, rng)):
-        shares = np.hstack(residuals) ** 2 @ grouping + FLOOR
+        # A window may predict a column as a shorter one does, where that is better.
+        own = np.hstack(residuals) ** 2 @ grouping + FLOOR
+        shares = np.where(own.mean(axis=0) < shares.mean(axis=0), own, shares)
         means = shares.mean(axis=0)
         deviations = by_unit @ (shares / means - 1).sum(axis=1) * by_unit.shape[0] / len(rows)
         losses.append((np.log(means / (1 + FLOOR)).sum() + deviations) / max(len(means), 1))
@@ -176,11 +177,10 @@ def _by_regression(
     rng: np.random.Generator,
 ) -> Iterator[list[Floats]]:
     """As `_by_tables`. Each target takes the ridge on the random features that suits it best."""
-    spec = f"readings:inputs=whitened,dimensions=128+fourier:count={WAVES},actions=true"
     for window in range(experience.window + 1):
-        basis = build_basis(spec, log.layout(window, rng))
+        basis = build_basis(DEFAULT_FEATURES, log.layout(window, rng))
         features = dense_features(basis, experience.steps, experience.rows)
-        waves = np.arange(basis.size) >= basis.size - WAVES
+        waves = np.arange(basis.size) >= basis.size - WAVES - 2  # Each set has a constant too.
         penalties = np.array([np.diag(np.where(waves, ridge, RIDGES[0])) for ridge in RIDGES])
         found = []
         for target, given in zip(targets, givens, strict=True):

@@ -15,7 +15,11 @@ from shortmem.policies import WindowPolicy
 from shortmem.sources.log import Experience
 from shortmem.steps import TERMINATED, Steps
 
-DEFAULT_FEATURES = "readings:inputs=whitened,dimensions=64+fourier:count=128,actions=true"
+WAVES = 128  # random Fourier features: most of the whole window, and some of the newest observation
+DEFAULT_FEATURES = (
+    "readings:inputs=whitened,dimensions=128"
+    f"+fourier:count={WAVES - 32},actions=true+fourier:window=0,count=32"
+)
 RIDGE = 0.02
 HIGHEST_LEVERAGE = 0.8
 NUMBERS = 20_000_000  # features × steps. A longer log is thinned.

@@ -17,7 +17,7 @@ from shortmem.sources.log import LogSource
 
 LONGEST_CONTEXT = 8
 LONGEST_STACK = 4
-GROWING_STEPS = 2_000_000  # from which contexts are grown. All steps then fill them.
+GROWING_STEPS = 1_000_000  # from which contexts are grown. All steps then fill them.
 STEPS_PER_ROW = 20  # with fewer for each distinct row of symbols, several columns need features
 
 
