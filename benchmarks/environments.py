@@ -99,7 +99,7 @@ def warm_up():
 
 def races(args):
     for name, (target, ppo_target, factor) in RACES.items():
-        if args.match not in name:
+        if not name.startswith(args.match):
             continue
         seconds, text = summary([time_to_reach(name, target, s) for s in range(args.seeds)], name)
         goal = f"{target}, {factor}× sooner than PPO" if factor else f"{target} in {LIMIT} s"
@@ -115,7 +115,7 @@ def races(args):
 
 def targets(args):
     for name, target in TARGETS.items():
-        if args.match in name:
+        if name.startswith(args.match):
             runs = [time_to_reach(name, target, seed) for seed in range(args.seeds)]
             yield name, f"{target} in {LIMIT} s", summary(runs, name)[1]
 
@@ -124,7 +124,7 @@ def others(args):
     """Whole runs with default settings, but for their number of steps."""
     for full in list(gym.registry):
         name = full.removeprefix("popgym-").removesuffix("-v0")
-        if name.endswith("Easy") and name not in RACES | TARGETS and args.match in name:
+        if name.endswith("Easy") and name not in RACES | TARGETS and name.startswith(args.match):
             random = shortmem.evaluate(f"gym:{full}", "uniform", jobs=1)
             started = process_time()
             learned = shortmem.learn(f"gym:{full}", steps=args.steps, jobs=1)
@@ -232,7 +232,7 @@ def main():
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--ppo-seeds", type=int, default=5)
     parser.add_argument("--steps", type=int, help="for the part `others`")
-    parser.add_argument("--match", default="", help="only environments with this in their name")
+    parser.add_argument("--match", default="", help="only environments whose name starts with this")
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     args = parser.parse_args()
     table = Table("Measure", "Target", "Measured")

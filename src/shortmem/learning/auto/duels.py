@@ -44,7 +44,8 @@ class Duels:
 
     def duel(self, challenger: Entry, most: int) -> Iterator[None]:
         """Play at most `most` episodes each, and make the challenger the champion if it wins."""
-        champion, count = self.champion, min(FIRST_EPISODES, most)
+        champion = self.champion
+        count = min(max(FIRST_EPISODES, len(challenger.returns)), most)
         smaller = champion.owner is not None and challenger.size < champion.size
         while True:
             for entry in (challenger, champion):
@@ -63,9 +64,13 @@ class Duels:
             if count >= most:
                 break
             count = min(2 * count, most)
-        # A challenger must win clearly if it has less of a record, or needs more memory.
-        longer = champion.owner is not None and challenger.policy.window > champion.policy.window
-        margin = BEHIND if count < len(champion.returns) / 2 else SIMPLER if longer else 0
+        # A challenger must win clearly if it has less of a record, or needs more memory. Chance,
+        # whose entry has no owner, has the benefit of any doubt.
+        margin = SIMPLER * (challenger.policy.window > champion.policy.window)
+        if champion.owner is None or count < len(champion.returns) / 2:
+            margin = BEHIND
+        elif challenger.owner is None:
+            margin = -BEHIND
         if lead > margin * error or (lead == 0 and smaller and count >= len(champion.returns)):
             self.champion = challenger
 

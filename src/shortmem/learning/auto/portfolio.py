@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from shortmem.errors import DivergenceError
+from shortmem.errors import DivergenceError, TooLargeError
 from shortmem.learning.auto.comparison import Entry
 from shortmem.learning.auto.duels import Duels
 from shortmem.learning.auto.proposals import Proposal, Proposals
@@ -51,7 +51,8 @@ class Portfolio(Learner):
         self.task = task
         self.propose = propose
         self.contenders: list[Contender] = []
-        self.duels = Duels(task, Entry(WindowPolicy.uniform(task.source.interface), None))
+        self._chance = Entry(WindowPolicy.uniform(task.source.interface), None)
+        self.duels = Duels(task, self._chance)
         self._sample = Steps.blank(task.source.interface, 0)
         self._surveys = 0
         self._turns = self._run()
@@ -76,7 +77,7 @@ class Portfolio(Learner):
         if len(self.duels.champion.returns):
             return self.duels.champion
         for contender in self.contenders:
-            if (learner := contender.candidate.learner) and not contender.candidate.diverged:
+            if (learner := contender.candidate.learner) and not contender.candidate.failure:
                 return Entry(learner.policy(), contender.candidate)
         return self.duels.champion
 
@@ -94,8 +95,10 @@ class Portfolio(Learner):
                 return
             if self._surveys == 1 and budget.steps >= SECOND_SURVEY_AFTER and budget.fraction < 0.5:
                 yield from self._survey(Wavering.of(self.duels.champion.policy), SECOND_SURVEY)
-        if all(contender.candidate.diverged for contender in self.contenders):
-            raise DivergenceError("every learner diverged. Try other --features.")
+        if self.duels.champion is self._chance and (
+            failure := self.contenders[0].candidate.failure
+        ):
+            raise failure
 
     def _shorten(self) -> Iterator[None]:
         """Before stopping, see if a shorter window can learn as much from the champion's steps."""
@@ -105,7 +108,7 @@ class Portfolio(Learner):
         yield from self._survey(Wavering.of(duels.champion.policy), 2 * FIRST_SURVEY)
         for contender in sorted(self.contenders, key=lambda c: c.candidate.label["window"]):
             candidate = contender.candidate
-            taught = candidate.label["method"] in ("fitted-q", "search") and not candidate.diverged
+            taught = candidate.label["method"] in ("fitted-q", "search") and not candidate.failure
             if (
                 taught
                 and candidate.label["window"] < duels.champion.policy.window
@@ -158,7 +161,7 @@ class Portfolio(Learner):
         able = [
             contender
             for contender in self.contenders
-            if not contender.candidate.diverged
+            if not contender.candidate.failure
             and not (contender.candidate.learner and contender.candidate.learner.finished)
         ]
         if not able:
@@ -199,8 +202,8 @@ class Portfolio(Learner):
                 if budget.steps - first_step >= steps:
                     break
             challengers = [Entry(policy, candidate) for policy in learner.variants()]
-        except DivergenceError:
-            candidate.diverged, challengers = True, []
+        except (DivergenceError, TooLargeError) as error:
+            candidate.failure, challengers = error, []
 
         levels = []
         for challenger in challengers:
@@ -209,6 +212,8 @@ class Portfolio(Learner):
             if most >= 2:
                 yield from duels.duel(challenger, most)
                 levels.append(duels.champion.mean + duels.lead(challenger)[0])
+        if duels.champion is not self._chance:  # It may have beaten chance only by luck.
+            yield from duels.duel(self._chance, len(duels.champion.returns))
         if levels:
             level = max(levels)
             contender.level = level if contender.level is None else (contender.level + level) / 2
