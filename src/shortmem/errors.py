@@ -31,7 +31,7 @@ def unknown(what: str, name: str, choices: Iterable[str]) -> InputError:
 
 
 class SourceError(ShortmemError):
-    """The system that was being run failed. `result` holds what had been learned by then."""
+    """The system that was being run failed. `result` holds what had been learned, if anything."""
 
     result: Any = None
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from shortmem.compiled import Floats, Ints
+from shortmem.compiled import Bools, Floats, Ints
 from shortmem.errors import InputError
 from shortmem.storage import Storable
 
@@ -80,6 +80,10 @@ class Interface(Storable, kind="interface"):
 
     def check_against(self, observations: Sequence[str]) -> None:
         """Refuse names that a model with these observations shows to be mistakes."""
+
+    def allowed(self, mask: Any) -> Bools:
+        """Read an `action_mask` as the user's system writes it."""
+        return np.asarray(mask) != 0
 
     def decode(self, action: int) -> Any:
         """An action as the user's system takes it."""

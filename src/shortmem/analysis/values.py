@@ -96,7 +96,8 @@ def rollout_value(
         decay = max(-math.log(max(source.discount, NEGLIGIBLE)), 1e-300)
         length = min(math.ceil(-math.log(NEGLIGIBLE) / decay), LONGEST_ROLLOUT)
     stream = source.open(rng, policy.window, length)
-    used, paid = [], []
+    used: list[int] = []
+    paid: list[float] = []
 
     def watch(batch: Steps) -> None:
         rewards = batch.rewards[batch.kinds != IDLE]
@@ -116,6 +117,8 @@ def rollout_value(
     least, most = source.reward_range
     # By the rule of three, a reward more extreme than any seen may come in 3 episodes of n.
     rare = 3 / len(returns)
+    if np.ptp(returns) == 0:  # So may any other, if the episodes were all alike.
+        paid = [float(np.mean(paid))]
     low, high = value.low + rare * (least - min(paid)), value.high + rare * (most - max(paid))
     # Something was also left unpaid when the rollouts of an endless system stopped.
     unpaid = 0.0 if length is None else source.discount**length * source.lookahead

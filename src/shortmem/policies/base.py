@@ -113,6 +113,7 @@ class Agent:
             raise InputError(f"{observation!r} is not an observation that can follow an action")
         steps.ages[row] = age
         if action_mask is not None:
+            action_mask = interface.allowed(action_mask)
             if np.shape(action_mask) != (interface.n_actions,) or not np.any(action_mask):
                 raise InputError(f"action_mask must allow one of the {interface.n_actions} actions")
             if steps.allowed is None:
