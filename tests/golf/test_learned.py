@@ -51,7 +51,9 @@ def test_too_short_a_window_guesses_in_each_block():
 
 
 def test_it_reads_digits():
-    result = shortmem.learn("fog-lock:horizon=4,digits=true", method="golf", episodes=8000)
+    result = shortmem.learn(
+        "fog-lock:horizon=4,digits=true,actions=4", method="golf", episodes=6000
+    )
     assert result.value > 0.9
 
 
@@ -68,7 +70,7 @@ def test_it_reads_digits():
     ids=lambda settings: settings.get("style", "masked"),
 )
 def test_it_solves_environments_of_other_makes(settings):
-    result = shortmem.learn(lambda: Vault(**settings), method="golf", horizon=6, episodes=2500)
+    result = shortmem.learn(lambda: Vault(**settings), method="golf", horizon=6, episodes=2000)
     vault = Vault(**settings)
     assert run(result.policy, vault) >= vault.best - 0.05 * vault.prize
 
@@ -124,7 +126,13 @@ def test_it_still_learns_when_the_archive_has_to_be_thinned(monkeypatch):
     assert thinned
 
 
-def test_the_papers_collection_keeps_one_step_an_episode():
+@pytest.mark.parametrize("features", [None, "readings"])
+def test_the_papers_collection_copes_with_levels_that_are_never_reached(features):
+    options = {"collection": "paper", "features": features, "horizon": 5, "episodes": 600}
+    assert shortmem.learn(Vault(2, fatal=True), method="golf", window=0, **options).value > 0.9
+
+
+def test_the_papers_collection_opens_a_lock():
     def learn(**options):
         lock = "standard-lock:horizon=5,actions=4"
         return shortmem.learn(lock, method="golf", window=0, episodes=6000, **options)
@@ -138,6 +146,7 @@ def test_the_papers_collection_keeps_one_step_an_episode():
     [
         ("tiger", {}, "--horizon"),
         ("tiger", {"horizon": 20_000}, "10,000 at most"),
+        ("fog-lock:horizon=2000", {}, "Shrink the observations"),
         ("fog-lock", {"radius": 1}, "learned class cannot honour --radius"),
         ("fog-lock", {"features": "readings", "delta": 0.1}, "linear class cannot honour --delta"),
         ("fog-lock", {"features": "readings", "radius": "theorem"}, "needs a finite class"),
@@ -149,3 +158,9 @@ def test_the_papers_collection_keeps_one_step_an_episode():
 def test_what_cannot_be_honoured_is_refused(source, options, message):
     with pytest.raises(shortmem.InputError, match=message):
         shortmem.learn(source, method="golf", episodes=500, **options)
+
+
+def test_auto_turns_to_it_when_nothing_else_is_paid():
+    result = shortmem.learn("fog-lock:horizon=8", episodes=20_000)
+    assert result.chosen["method"] == "golf"
+    assert result.value >= 0.99

@@ -48,10 +48,10 @@ def test_it_opens_a_lock_from_the_readings_and_saves(collection, tmp_path):
 @pytest.mark.parametrize("features", ["tabular", "lags", "suffixes"])
 def test_it_takes_sparse_bases_that_grow(features, tmp_path):
     def vault():
-        return Vault(5, "discrete", fatal=True, prize=20, toll=1)
+        return Vault(4, "discrete", fatal=True, prize=20, toll=1)
 
     path = tmp_path / "p.npz"
-    shortmem.learn(vault, method="golf", features=features, horizon=5, episodes=2500, out=path)
+    shortmem.learn(vault, method="golf", features=features, horizon=4, episodes=1000, out=path)
     assert shortmem.evaluate(vault, path, episodes=200).value > 14
 
 

@@ -56,11 +56,13 @@ def test_falling_pays_a_decoy_half_the_time():
 
 
 def test_an_observation_is_a_rotated_state_level_and_bits_with_gaussian_noise():
-    lock = aliased_lock(4, distractors=3, dimension=32, actions=2)
+    lock = aliased_lock(4, distractors=3, dimension=32, actions=2, noise=0.05)
     steps = sample(lock)
     seen = unrotated(lock, steps.readings)
     exact = seen.round()
-    assert stats.kstest((seen - exact).ravel() / 0.1, "norm").pvalue > 1e-3
+    noise = (seen - exact).ravel() / 0.05
+    assert stats.kstest(noise, "norm").pvalue > 1e-3
+    assert stats.binomtest(np.sum(abs(noise) > 4), len(noise), 2 * stats.norm.sf(4)).pvalue > 1e-3
     assert np.abs(np.corrcoef((seen - exact).T) - np.eye(32)).max() < 0.06
     assert np.array_equal(exact[:, 3:8], np.eye(5)[steps.ages])
     assert (exact[steps.ages % 2 == 0, :3].sum(axis=1) == 1).all()

@@ -13,12 +13,14 @@ from numpy.typing import NDArray
 
 from shortmem.arrays import with_room
 from shortmem.compiled import Floats, Ints
+from shortmem.errors import TooLargeError
 from shortmem.features.decoded import MAX_CLUSTERS
 from shortmem.steps import PAD, STEP, TERMINATED, Steps, Windows
 
 QUOTA = 12  # the nth step of a cell is kept with probability QUOTA / n, or more
 SCARCE = 1000  # steps of a level
-MAX_BYTES = 400_000_000
+MAX_BYTES = 400_000_000  # unless the fewest rows take more
+MAX_BYTES_NEEDED = 8_000_000_000
 FEWEST_ROWS, MOST_ROWS = 500, 6000  # that a level may hold, for each slot of a step
 
 
@@ -72,6 +74,11 @@ class Archive:
         row_bytes = 4 * width + 8 * window + 2 * n_actions + 32
         affordable = min(MAX_BYTES // (row_bytes * horizon), MOST_ROWS * (window + 2))
         self._capacity = max(affordable, FEWEST_ROWS * (window + 2))
+        if self._capacity * row_bytes * horizon > MAX_BYTES_NEEDED:
+            raise TooLargeError(
+                f"{horizon:,} levels of {width:,} numbers, with a window of {window}, would take "
+                f"over {MAX_BYTES_NEEDED / 1e9:g} GB. Shrink the observations with an encoder."
+            )
         self._limits = np.full(horizon, np.inf)  # the ranks that thinning has ruled out
         self._masked = False
 
