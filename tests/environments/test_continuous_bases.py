@@ -78,6 +78,14 @@ def test_a_reading_out_of_range_has_features(spec, reading):
     assert (np.abs(features).sum(axis=1) > 0.99).all()
 
 
+@pytest.mark.parametrize("spec", ["quantile", "kmeans:bins=3", "tiles"])
+def test_a_basis_for_other_readings_is_refused(spec):
+    layout = layout_for(1)
+    other = Interface(layout.interface.actions, layout.interface.columns, ("level",))
+    with pytest.raises(InputError, match="other"):
+        build_basis(build_basis(spec, layout), Layout(other, 1))
+
+
 def test_a_grid_agrees_with_numpy():
     rng = np.random.default_rng(0)
     edges = (np.sort(rng.normal(size=9)), np.zeros(0), np.array([0.0]))

@@ -126,7 +126,7 @@ def test_the_survey_sees_when_a_velocity_is_hidden():
 def test_auto_finds_the_window_and_stops_when_flawless():
     result = shortmem.learn(partial(Echo, 11))
     assert (result.value, result.window) == (19, 11)
-    assert result.steps < 60_000
+    assert result.steps < 150_000
 
 
 def test_auto_does_not_stop_on_a_sure_reward_that_ends_early():
@@ -142,6 +142,25 @@ def test_auto_does_not_stop_on_a_sure_reward_that_ends_early():
             return 0
 
     assert shortmem.learn(partial(Tightrope, 0, length=0), steps=15_000).steps == 15_000
+
+
+def test_auto_looks_past_a_steady_decoy_before_it_stops():
+    class Lock(gym.Env):
+        """Action 0 pays 0.1 at any step, and one sequence of the others pays 100."""
+
+        observation_space, action_space = gym.spaces.Discrete(12), gym.spaces.Discrete(4)
+
+        def reset(self, *, seed=None, options=None):
+            self.age, self.right = 0, True
+            return 0, {}
+
+        def step(self, action):
+            self.right &= action == 1 + self.age % 3
+            self.age += 1
+            reward = 0.1 * (action == 0) + 100 * (self.right and self.age == 10)
+            return self.age if self.right else 11, reward, self.age == 10, False, {}
+
+    assert shortmem.learn(Lock, steps=40_000).value == 100
 
 
 def test_auto_keeps_to_the_users_window_and_features():

@@ -93,6 +93,19 @@ def test_the_grid_spans_a_box_and_a_policy_brings_its_own():
     assert {action[0] for action in environment.actions} == set(np.linspace(-2, 2, 9))
 
 
+def test_a_policy_brings_its_grid_beside_a_wider_discrete_axis():
+    environment = Sampler(TWO, spaces.Tuple([spaces.Discrete(6), spaces.Box(-1, 1, (1,))]))
+    interface = open_environment(environment, action_levels=4).interface
+    assert open_environment(environment).aligned(interface).own == interface
+
+
+def test_a_mask_with_two_readings_is_refused():
+    interface = SpacesInterface.of(TWO, spaces.MultiDiscrete([2, 2]))
+    assert interface.allowed([[0, 1], [1, 0]]).tolist() == [False, False, True, False]
+    with pytest.raises(InputError, match="for each action or for each axis"):
+        interface.allowed(np.array([0, 1, 1, 0]))
+
+
 def test_a_mask_may_be_given_for_each_coordinate():
     interface = SpacesInterface.of(TWO, spaces.MultiDiscrete([2, 3]))
     allowed = interface.allowed((np.array([0, 1]), np.array([1, 0, 1])))

@@ -158,6 +158,8 @@ def test_a_slow_environment_is_shared_between_processes_with_the_same_result(mak
         (lambda shown, *rest: (shown * [1, np.nan, 1], *rest), "nan as observation_1"),
         (lambda shown, *rest: (shown - [np.inf, 0, 0], *rest), "-inf as observation_0"),
         (lambda shown, _, *rest: (shown, np.nan, *rest), "reward of nan"),
+        (lambda _, *rest: (0.5, *rest), "gave the observation 0.5"),
+        (lambda shown, _, *rest: (shown, [1, 2], *rest), "one number"),
         (lambda shown, _, *rest: (shown, np.inf, *rest), "reward of inf"),
         (lambda *result: (*result[:4], {"action_mask": [0, 0, 0]}), "allows nothing"),
         (lambda *result: (*result[:4], {"action_mask": [1, 1]}), "has 2 entries"),
@@ -208,6 +210,12 @@ def test_only_environments_that_we_made_are_closed():
     assert sorted(map(id, made)) == sorted(map(id, closed))
     shortmem.evaluate(Closing(), "uniform", episodes=20)
     assert made[-1] not in closed
+
+
+@pytest.mark.parametrize("mode", ["sync", "vector_entry_point"])
+def test_a_vector_environments_own_time_limit_is_reported(mode):
+    vector = gym.make_vec("CartPole-v1", 2, mode, max_episode_steps=1000)
+    assert shortmem.info(vector).details["longest_episode"] == 1000
 
 
 def test_a_native_vector_environment_agrees_with_the_single_one():

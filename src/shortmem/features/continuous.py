@@ -17,6 +17,7 @@ from shortmem.features.basis import Basis, Features, Layout
 from shortmem.features.coordinates import Coordinates
 from shortmem.features.quantisers import cluster_centres, nearness
 from shortmem.features.stacks import sample_of, window_rows
+from shortmem.interface import Interface
 from shortmem.steps import Steps
 
 MAX_FEATURES = 10_000
@@ -31,6 +32,12 @@ class OverCoordinates(Basis):
     @property
     def window(self) -> int:
         return self.coordinates.stack.window
+
+    def fits(self, interface: Interface) -> bool:
+        stack = self.coordinates.stack
+        sizes = tuple(stack.column_sizes), stack.padding.shape[1]
+        alike = sizes == (interface.column_sizes, len(interface.readings))
+        return alike and stack.n_actions in (1, interface.n_actions)
 
     @property
     def remembered_rewards(self) -> Floats | None:

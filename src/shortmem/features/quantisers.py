@@ -34,6 +34,11 @@ class Quantiser(Storable, ABC):
     def sizes(self) -> tuple[int, ...]:
         """The number of symbols in each column that it makes."""
 
+    @property
+    @abstractmethod
+    def n_readings(self) -> int:
+        """The number of readings that it takes."""
+
     @abstractmethod
     def symbols(self, readings: Floats) -> Ints:
         """(rows, columns), from (rows, readings)."""
@@ -61,6 +66,10 @@ class Grid(Quantiser, kind="grid"):
     def sizes(self) -> tuple[int, ...]:
         return tuple(len(cuts) + 1 for cuts in self.edges)
 
+    @property
+    def n_readings(self) -> int:
+        return len(self.edges)
+
     def symbols(self, readings: Floats) -> Ints:
         count = len(readings)
         symbols = np.empty(readings.shape, np.int32)
@@ -86,6 +95,10 @@ class Centres(Quantiser, kind="centres"):
     @property
     def sizes(self) -> tuple[int, ...]:
         return (len(self.centres),)
+
+    @property
+    def n_readings(self) -> int:
+        return len(self.scale)
 
     def symbols(self, readings: Floats) -> Ints:
         nearest = nearness(readings * self.scale, self.centres).argmax(axis=1)
@@ -119,6 +132,11 @@ class Quantised(Basis, kind="quantised"):
             symbols, steps.readings, steps.actions, steps.rewards, steps.ages, steps.kinds
         )
         return self.inner.encode(quantised, rows, grow)
+
+    def fits(self, interface: Interface) -> bool:
+        sizes = interface.column_sizes + self.quantiser.sizes
+        alike = (sizes, interface.n_actions) == (self.inner.column_sizes, self.inner.n_actions)
+        return alike and self.quantiser.n_readings == len(interface.readings)
 
     def snapshot(self) -> Quantised:
         return Quantised(self.quantiser, self.inner.snapshot())

@@ -21,6 +21,7 @@ from shortmem.learning.auto.duels import Duels
 from shortmem.learning.auto.proposals import Proposal, Proposals
 from shortmem.learning.base import Learner, Task
 from shortmem.learning.budget import Budget
+from shortmem.learning.episodes import declared
 from shortmem.learning.fitted_q import FittedQ
 from shortmem.learning.search import Search
 from shortmem.policies import Policy, WindowPolicy
@@ -29,6 +30,7 @@ from shortmem.steps import Steps
 
 FIRST_SURVEY, SECOND_SURVEY = 4000, 30_000  # steps
 SECOND_SURVEY_AFTER = 50_000
+FURTHER_STEPS = 60_000
 SURVEY_NUMBERS = 30_000_000
 SURVEY_EXPLORATION = 0.3
 SHORTEST_TURN = 1500  # steps
@@ -87,6 +89,8 @@ class Portfolio(Learner):
         while contender := self._next():
             yield from self._turn(contender)
             yield from self.duels.confirm()
+            if self.duels.flawless and not declared(self.task.source, "return_range"):
+                yield from self._look_further()
             if self.duels.flawless:
                 yield from self._shorten()
             # A learner finishes when it knows, from what the source declares, that it is optimal.
@@ -99,6 +103,20 @@ class Portfolio(Learner):
             failure := self.contenders[0].candidate.failure
         ):
             raise failure
+
+    def _look_further(self) -> Iterator[None]:
+        """The most ever paid may be a decoy, so let golf search for a while before stopping."""
+        budget = self.task.budget
+        until = budget.steps + FURTHER_STEPS
+        for contender in [c for c in self.contenders if c.candidate.role == "golf"]:
+            golf = contender.candidate
+            while (
+                self.duels.flawless and budget.steps < until and not (budget.spent or golf.failure)
+            ):
+                if not getattr(golf.learner, "exploring", True):
+                    break
+                yield from self._turn(contender)
+            golf.reserve &= self.duels.flawless
 
     def _shorten(self) -> Iterator[None]:
         """Before stopping, see if a shorter window can learn as much from the champion's steps."""
@@ -161,7 +179,7 @@ class Portfolio(Learner):
         able = [
             contender
             for contender in self.contenders
-            if not contender.candidate.failure
+            if not (contender.candidate.failure or contender.candidate.reserve)
             and not (contender.candidate.learner and contender.candidate.learner.finished)
         ]
         if not able:

@@ -28,6 +28,7 @@ SHORTEST_FILTER = 4  # tried even if the survey finds no use for the past, since
 LONGEST_GOLF = 1000  # steps in an episode that golf is tried on
 GOLF_WINDOW = 2
 MOST_SEARCHED = 1000  # weights
+MOST_COLUMNS = 12
 MOST_LAGGED = 64  # columns times lags
 LEARNERS: dict[str, Callable[..., Learner]] = {
     "actor-critic": ActorCritic,
@@ -42,6 +43,7 @@ LEARNERS: dict[str, Callable[..., Learner]] = {
 class Proposal(Candidate):
     role: Hashable = None  # shared by the proposals that different samples give for one idea
     refit: bool = False  # whether a new sample makes it a new learner, even with the same label
+    reserve: bool = False  # whether it plays only when the run is about to stop early
 
 
 @dataclass(frozen=True)
@@ -124,14 +126,14 @@ class Proposals:
         yield from search("whitened", 0)
 
     def _explorers(self, sample: Steps) -> Iterator[Proposal]:
-        """Golf, if episodes have a known length and reward is rare: only a search will find it."""
+        """Golf, if episodes have a known length. Unless reward is rare, it waits in reserve."""
         source, ends = self.task.source, sample.ages[sample.kinds >= TRUNCATED] + 1
         fixed = int(ends[0]) if len(ends) > 1 and not np.ptp(ends) and not source.endless else None
         rewards = sample.rewards[sample.kinds != IDLE]
         unusual = np.count_nonzero(rewards != np.median(rewards))
         limit = source.time_limit if isinstance(source, EnvironmentSource) and not unusual else None
         horizon = source.horizon or fixed or limit
-        if not horizon or horizon > LONGEST_GOLF or unusual > len(ends) + 1:
+        if not horizon or horizon > LONGEST_GOLF:
             return
 
         window = GOLF_WINDOW if self.window is None else self.window
@@ -142,25 +144,29 @@ class Proposals:
             own = task.source if task.source.horizon else task.source.with_objective(None, horizon)
             return golf(replace(task, source=own), window=window, features="learned")
 
-        yield Proposal(
-            {"method": "golf", "features": "learned", "window": window}, make, role="golf"
-        )
+        label = {"method": "golf", "features": "learned", "window": window}
+        yield Proposal(label, make, role="golf", reserve=unusual > len(ends) + 1)
 
     def _discrete(self, layout: Layout) -> Iterator[Proposal]:
         cues, lagged = reward_cues(layout), self._most_lags(layout)
         myopic = self._may_choose_discount
         if cues and myopic:
             yield self._from_cues(layout, [cues], discount=0.0)
-        yield self._candidate("fitted-q", layout, "suffixes", 0)
+        # With many columns, a whole observation would hardly ever be seen twice.
+        few = len(layout.interface.columns) <= MOST_COLUMNS
+        yield self._candidate("fitted-q", layout, "suffixes" if few else "lags", 0)
         if any(cue.lag for cue in cues):
             newest = [Level(column) for column in range(min(len(layout.interface.columns), 4))]
             yield self._from_cues(layout, [cues, list(dict.fromkeys(newest + cues))])
         soon = 0.0 if myopic else None
         if opening := min(opening_reach(layout), 2 * lagged):
             yield self._candidate("fitted-q", layout, "lags", opening, discount=soon)
-        yield self._candidate("fitted-q", layout, "lags", 1, discount=soon)
+        yield self._candidate("fitted-q", layout, "lags", int(lagged > 0), discount=soon)
         window = min(max(lagged, 1), 8) if self.window is None else self.window
-        yield self._candidate("actor-critic", layout, f"lags+suffixes:{min(window, 2)}", window)
+        features = f"lags+suffixes:{min(window, 2)}" if few else "lags"
+        yield self._candidate("actor-critic", layout, features, window)
+        if not few:
+            return
         yield self._candidate("sarsa", layout, "suffixes", 6)
         yield self._candidate("watkins", layout, "openings", 24)
 

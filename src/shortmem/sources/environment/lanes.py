@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from shortmem.compiled import Bools
+from shortmem.errors import InputError
 from shortmem.sources.environment.spaces import SpacesInterface
 
 
@@ -87,17 +88,26 @@ class Copies(Lanes):
         environments, slots = self._environments, self._slots
         rewards, terminated, truncated = self.rewards, self.terminated, self.truncated
         terminated[:] = truncated[:] = False
-        masked = self.allowed is not None
+        masked, shape = self.allowed is not None, self.interface.observation_space.shape
         for lane, action in zip(lanes, map(self._decode, actions), strict=True):
-            observation, rewards[lane], ended, cut, info = environments[lane].step(action)
-            if slots is None:
-                self.interface.observation_space.flatten(observation, self.observations[lane])
-            else:
-                slots[lane] = observation
-            if ended or cut:
-                terminated[lane], truncated[lane] = ended, cut
-            if masked or "action_mask" in info:
-                self.note_mask(lane, info.get("action_mask"))
+            observation, reward, ended, cut, info = environments[lane].step(action)
+            try:
+                rewards[lane] = reward
+                if slots is None or (shape and getattr(observation, "shape", None) != shape):
+                    self.interface.observation_space.flatten(observation, self.observations[lane])
+                else:
+                    slots[lane] = observation
+                if ended or cut:
+                    terminated[lane], truncated[lane] = ended, cut
+                if masked or "action_mask" in info:
+                    self.note_mask(lane, info.get("action_mask"))
+            except InputError:
+                raise
+            except (LookupError, TypeError, ValueError) as error:
+                raise InputError(
+                    f"step() gave the observation {observation!r}, the reward {reward!r} and the "
+                    f"info {info!r}. It must give a member of its space, one number and a dict."
+                ) from error
 
     def close(self) -> None:
         while self._owned and self._environments:

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -98,7 +99,9 @@ class EnvironmentSource(Source):
     def open(
         self, rng: np.random.Generator, window: int, length: int | None = None
     ) -> EnvironmentStream:
-        length = min(length or self.horizon or self.time_limit or LONGEST_EPISODE, MAX_AGE)
+        # The environment truncates by itself, so this only guards against one that never does.
+        guard = max(self.time_limit or 0, LONGEST_EPISODE)
+        length = min(length or self.horizon or guard, MAX_AGE)
         if self._workers is None:
             return EnvironmentStream(self, self._only_lanes(), rng, window, length)
         lanes = SharedCopies(self.own, COPIES, self._workers)
@@ -133,9 +136,10 @@ class EnvironmentSource(Source):
         source.interface = interface
         if isinstance(interface, SpacesInterface) and interface.grid != self.own.grid:
             # The policy may have been learned on another grid over the same Box.
-            levels = max(map(len, interface.grid))
-            if any(not leaf.sizes for _, leaf in self.own.action_space.leaves("")):
-                source.own = SpacesInterface.of(self._spaces[0], self._spaces[1], levels)
+            leaves = [leaf for _, leaf in self.own.action_space.leaves("")]
+            boxed = [not leaf.sizes for leaf in leaves for _ in range(leaf.width)]
+            if levels := max(map(len, compress(interface.grid, boxed)), default=0):
+                source.own = SpacesInterface.of(self._spaces[0], self._spaces[1], max(levels, 2))
         for name in ("reader", "own_actions"):
             vars(source).pop(name, None)
             getattr(source, name)  # A mismatch is reported now, and not at the first step.
@@ -254,9 +258,10 @@ def _named(own: SpacesInterface, environment: Any) -> SpacesInterface:
 
 
 def _time_limit(environment: Any) -> int | None:
-    if environment.spec and environment.spec.max_episode_steps:
-        return int(environment.spec.max_episode_steps)
-    for holder in (environment, *getattr(environment.unwrapped, "envs", ())[:1]):
+    """The limit in force, which a vector environment's `spec` may not hold."""
+    inner, spec = environment.unwrapped, environment.spec
+    for holder in (environment, *getattr(inner, "envs", ())[:1]):
         if hasattr(holder, "has_wrapper_attr") and holder.has_wrapper_attr("_max_episode_steps"):
             return int(holder.get_wrapper_attr("_max_episode_steps"))
-    return None
+    limit = spec and (spec.kwargs.get("max_episode_steps") or spec.max_episode_steps)
+    return int(limit) if limit else None

@@ -194,8 +194,15 @@ class SpacesInterface(Interface, kind="spaces-interface"):
     def allowed(self, mask: Any) -> Bools:
         """Read an `action_mask`: an entry for each action, or for each value of each coordinate."""
         lengths = [len(values) for values in self.grid]
-        flat = np.hstack(mask) if isinstance(mask, tuple) else np.ravel(mask)
-        if len(flat) == self.n_actions and not (isinstance(mask, tuple) and len(lengths) > 1):
+        by_axis = len(lengths) > 1 and [np.size(part) for part in mask] == lengths
+        flat = np.hstack(list(mask)) if by_axis else np.ravel(mask)
+        if len(flat) == self.n_actions == sum(lengths) and len(lengths) > 1:
+            if not by_axis or isinstance(mask, np.ndarray):
+                raise InputError(
+                    "the action_mask could be read for each action or for each axis. Give a tuple "
+                    "with an array for each axis."
+                )
+        elif len(flat) == self.n_actions:
             return flat != 0
         if len(flat) != sum(lengths):
             raise InputError(
@@ -218,6 +225,8 @@ def _plain(space: Any, role: str) -> Space:
         plain = Space(parts=tuple(_plain(part, role) for part in space))
     else:
         plain = _plain_array(space, role)
+    if not plain.width:
+        raise InputError(f"the {role} space {space} is empty. Use Discrete(1) for a blank one.")
     if plain.width > MAX_COORDINATES or sum(plain.sizes) > MAX_SYMBOLS:
         raise TooLargeError(
             f"the {role} space {space} is past the limit of {MAX_COORDINATES:,} numbers or "
