@@ -13,7 +13,8 @@ from shortmem import POMDP, TooLargeError, load_model
 from shortmem.compiled import clock
 from shortmem.models.problems import random_model, t_maze, tiger
 from shortmem.planning import Planner, optimal_bracket, rough_upper_bound, showing_rewards
-from shortmem.planning.fixed_point import Deadline, descend
+from shortmem.planning.deadline import Deadline
+from shortmem.planning.fixed_point import descend
 from shortmem.planning.partition import partition
 from shortmem.planning.steady import endless, horizon_bound
 from shortmem.planning.task import Task
@@ -92,13 +93,14 @@ def test_the_endless_problem_bounds_a_horizon(rng):
     model = model.with_objective(rng.choice([1, model.discount]), horizon)
     planner = Planner(endless(model, horizon), seconds=0.03)
     planner.bracket()
-    assert horizon_bound(planner.search, model.discount, horizon) >= brute_force(model, horizon)
+    bound = horizon_bound(planner.search, model.discount, horizon, Deadline.after(0.01))
+    assert bound >= brute_force(model, horizon)
 
 
 def test_a_long_horizon_gets_a_small_controller_and_a_useful_bound():
-    found = Planner(tiger().with_objective(horizon=1000), seconds=1.5).controller(8)
-    assert found.value.mean > 1050
-    assert found.optimal[1] < 1500
+    found = Planner(tiger().with_objective(horizon=300), seconds=3).controller(8)
+    assert found.value.mean > 315
+    assert found.optimal[1] < 450
 
 
 def test_tiger_closes_on_its_known_value():

@@ -145,7 +145,10 @@ class Planner:
         seconds = 0.4 * self.deadline.left
         planner = Planner(endless(model, model.horizon), seconds, None, self.rng, self._stop)
         controller = planner.controller(most).policy
-        self.search.upper.cap(horizon_bound(planner.search, model.discount, model.horizon))
+        bounding = self.deadline.share(0.1).within(clock() - self._began)
+        self.search.upper.cap(
+            horizon_bound(planner.search, model.discount, model.horizon, bounding)
+        )
         assert isinstance(controller, Controller)
         try:
             graph = graph_of(space, controller)

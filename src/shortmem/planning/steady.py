@@ -14,6 +14,7 @@ from dataclasses import replace
 import numpy as np
 
 from shortmem.models import POMDP
+from shortmem.planning.deadline import Deadline
 from shortmem.planning.search import Search
 
 LONGEST_LOOKAHEAD = 1000
@@ -24,12 +25,12 @@ def endless(model: POMDP, horizon: int) -> POMDP:
     return replace(model, horizon=None, discount=discount)
 
 
-def horizon_bound(search: Search, discount: float, horizon: int) -> float:
+def horizon_bound(search: Search, discount: float, horizon: int, deadline: Deadline) -> float:
     """The bound above, from a search on the endless model."""
     space, vectors = search.space, search.lower.library.vectors
     assured = np.full(len(space.sizes), -np.inf)
     np.maximum.at(assured, vectors.blocks, np.minimum.reduceat(vectors.data, vectors.offsets[:-1]))
     own, weights = space.task.discount, discount ** np.arange(horizon)
-    highest = (discount - own) * weights[:-1].sum() * search.upper.mesh.corners.max()
+    highest = (discount - own) * weights[:-1].sum() * search.upper.highest(deadline)
     rounding = space.precision * (1 + (discount - own) * horizon)
     return float(search.upper.value + highest - own * weights[-1] * assured.min() + rounding)

@@ -91,19 +91,20 @@ class UpperBound:
         _, values = self.lower.library.best_at(points, self.space.scratch, deadline=deadline)
         np.copyto(self.mesh.lowers[: len(values)], values, where=values > -np.inf)
 
-    def explore(self, deadline: Deadline) -> None:
+    def explore(self, deadline: Deadline, trials: Trials | None = None) -> None:
         """Run a few trials, and back up the lower bound where they found it lagging."""
         space, mesh, lower, jobs = self.space, self.mesh, self.lower, self._pace.batch
+        trials = trials or self._trials
         tiny = TRIMMED * (self.value - lower.best.value) / (self._spread * space.task.lookahead)
         tiny = min(max(tiny, 1e-9), 0.1 / space.sizes.max())
         began = clock()
-        draws = lower.rng.random(int(4 * STEPS_A_JOB * jobs) + 2 * len(self._trials.path))
+        draws = lower.rng.random(int(4 * STEPS_A_JOB * jobs) + 2 * len(trials.path))
         run(
             space.tables,
             mesh,
             lower.library,
             lower.bound,
-            self._trials,
+            trials,
             draws,
             jobs,
             float(tiny),
@@ -120,6 +121,21 @@ class UpperBound:
             beliefs = mesh.points.stack.take(due)
             lower.improve(beliefs, deadline)
             mesh.lowers[due] = lower.library.best_at(beliefs, space.scratch)[1]
+
+    def highest(self, deadline: Deadline) -> float:
+        """A bound for every belief, which is the highest corner's. Trials from there lower it."""
+        mesh, count = self.mesh, len(self.mesh.corners)
+        if not mesh.live_corners:
+            return float(mesh.corners.max())
+        self.catch_up(deadline)
+        roots, exploring = np.arange(count, dtype=np.uint32), deadline.share(0.7)
+        while not exploring.passed:
+            high = mesh.uppers[:count] >= np.median(mesh.uppers[:count])
+            self.explore(
+                exploring, self._trials._replace(roots=roots[high], chances=np.ones(high.sum()))
+            )
+        self.solve(self.space.precision, deadline)
+        return float(mesh.uppers[:count].max())
 
     def solve(self, error: float, deadline: Deadline) -> None:
         """Bring the bounds down to within about `error` of the mesh's fixed point."""
