@@ -10,7 +10,8 @@ from toy_environments import Echo, Faulty
 import shortmem
 from shortmem import WindowPolicy
 from shortmem.features import Features, Layout, tabular
-from shortmem.learning import fitted_q, regression
+from shortmem.learning import Budget, Task, fitted_q, regression
+from shortmem.learning.auto import auto
 from shortmem.learning.auto.survey import linear_reach, opening_reach, reward_cues
 from shortmem.learning.evolution import Evolution
 from shortmem.learning.fitted_q import FittedValues
@@ -202,6 +203,15 @@ def test_auto_counts_every_step_and_keeps_to_its_budget(budget):
     [(unit, limit)] = budget.items()
     assert getattr(result, unit) == limit
     assert result.steps == 10**9 - counts[-1]
+
+
+def test_auto_learns_from_episodes_too_long_to_compare():
+    source = open_environment(partial(Echo, 0, continuous=True, length=2000))
+    budget = Budget(steps=5000)
+    learner = auto(Task(source, np.random.default_rng(0), budget))
+    while not budget.spent:
+        learner.advance(budget)
+    assert shortmem.evaluate(source, learner.policy(), episodes=2).value > 1500
 
 
 def test_auto_repeats_with_a_seed():

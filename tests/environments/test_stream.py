@@ -125,6 +125,13 @@ def test_a_horizon_terminates_episodes(form):
     assert batch.ages.max() == 4
 
 
+def test_an_episode_with_no_limit_is_cut_with_a_warning(monkeypatch):
+    monkeypatch.setattr("shortmem.sources.environment.source.LONGEST_EPISODE", 20)
+    with pytest.warns(UserWarning, match="cut at 20 steps"):
+        [batch] = batches(Echo(0), [50])
+    assert batch.kinds[19] == TRUNCATED
+
+
 def test_the_discount_does_not_change_the_value():
     always = partial(Faulty, Echo(0, length=10), 0, lambda shown, _, *rest: (shown, 1.0, *rest))
     assert shortmem.evaluate(always(), "uniform", discount=0.5, episodes=5).value == 10

@@ -92,6 +92,8 @@ class Search(Learner):
         self.evolution.start_at(weights[:, 0] if n_actions == 2 else weights.ravel())
 
     def policy(self) -> WindowPolicy:
+        if not self.evolution.direction.any():
+            return WindowPolicy.uniform(self.source.interface)
         weights = self._weights(self.evolution.direction[None])[0]
         return WindowPolicy(self.source.interface, self.basis, weights)
 

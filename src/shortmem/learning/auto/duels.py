@@ -14,6 +14,7 @@ from shortmem.learning.auto.comparison import Entry
 from shortmem.learning.base import Task
 from shortmem.learning.episodes import declared
 from shortmem.learning.trials import play
+from shortmem.sources.environment import EnvironmentSource
 from shortmem.steps import IDLE, TERMINATED, TRUNCATED, Steps
 
 FIRST_EPISODES = 4
@@ -40,6 +41,8 @@ class Duels:
     @property
     def episode_length(self) -> float:
         """Recently, and roughly."""
+        if not self._episodes and isinstance(self.task.source, EnvironmentSource):
+            return self.task.source.longest_episode
         return self._steps / max(self._episodes, 1)
 
     def duel(self, challenger: Entry, most: int) -> Iterator[None]:

@@ -23,7 +23,7 @@ from shortmem.learning.base import Learner, Task
 from shortmem.learning.budget import Budget
 from shortmem.learning.episodes import declared
 from shortmem.learning.fitted_q import FittedQ
-from shortmem.learning.search import Search
+from shortmem.learning.search import FEWEST_PAIRS, Search
 from shortmem.policies import Policy, WindowPolicy
 from shortmem.sources.batches import joined
 from shortmem.steps import Steps
@@ -182,6 +182,9 @@ class Portfolio(Learner):
             if not (contender.candidate.failure or contender.candidate.reserve)
             and not (contender.candidate.learner and contender.candidate.learner.finished)
         ]
+        # A search learns nothing from part of a generation.
+        if 2 * FEWEST_PAIRS * self.duels.episode_length > self._steps_left() / 3:
+            able = [c for c in able if c.candidate.label["method"] != "search"] or able
         if not able:
             return None
         able.sort(key=lambda contender: np.inf if contender.level is None else -contender.level)

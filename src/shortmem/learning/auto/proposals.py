@@ -131,7 +131,8 @@ class Proposals:
         fixed = int(ends[0]) if len(ends) > 1 and not np.ptp(ends) and not source.endless else None
         rewards = sample.rewards[sample.kinds != IDLE]
         unusual = np.count_nonzero(rewards != np.median(rewards))
-        limit = source.time_limit if isinstance(source, EnvironmentSource) and not unusual else None
+        flat = not unusual and len(np.unique(sample.returns)) <= 1
+        limit = source.time_limit if isinstance(source, EnvironmentSource) and flat else None
         horizon = source.horizon or fixed or limit
         if not horizon or horizon > LONGEST_GOLF:
             return

@@ -23,8 +23,9 @@ from shortmem.interface import Interface, positions
 from shortmem.models.limits import check_objective
 from shortmem.sources.base import Source
 from shortmem.sources.environment.lanes import Copies, Lanes, Vector
+from shortmem.sources.environment.recording import Reader
 from shortmem.sources.environment.spaces import SpacesInterface
-from shortmem.sources.environment.stream import EnvironmentStream, Reader
+from shortmem.sources.environment.stream import EnvironmentStream
 from shortmem.sources.environment.workers import SharedCopies, Workers
 from shortmem.steps import MAX_AGE
 
@@ -108,6 +109,10 @@ class EnvironmentSource(Source):
         stream = EnvironmentStream(self, lanes, rng, window, length)
         self._closers.append(weakref.finalize(stream, lanes.close))
         return stream
+
+    @property
+    def longest_episode(self) -> int:
+        return self.horizon or self.time_limit or LONGEST_EPISODE
 
     def _only_lanes(self) -> Lanes:
         grid, first = self.own.grid, self._first
@@ -196,7 +201,7 @@ class EnvironmentSource(Source):
             "discrete_columns": len(sizes),
             "readings": len(self.own.readings),
             "horizon": self.horizon,
-            "longest_episode": self.horizon or self.time_limit or LONGEST_EPISODE,
+            "longest_episode": self.longest_episode,
         }
 
     def close(self) -> None:

@@ -7,19 +7,20 @@ window moves to the front of its stretch.
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from shortmem.compiled import Bools, Floats, Ints, kernel
+from shortmem.compiled import Ints
 from shortmem.errors import InputError, ShortmemError, SourceError
 from shortmem.policies import Policy
 from shortmem.sources.base import UNLIMITED, Stream
 from shortmem.sources.batches import joined, take
 from shortmem.sources.environment.lanes import Lanes
-from shortmem.sources.environment.spaces import LARGEST_READING
-from shortmem.steps import IDLE, MAX_AGE, STEP, TERMINATED, TRUNCATED, Steps
+from shortmem.sources.environment.recording import BAD_REWARD, FINE, record_start, record_step
+from shortmem.steps import IDLE, MAX_AGE, Steps
 
 if TYPE_CHECKING:
     from shortmem.sources.environment.source import EnvironmentSource
@@ -27,20 +28,10 @@ if TYPE_CHECKING:
 FIRST_LANES = 4  # Two more open as each episode ends. With all open, a short run would end none.
 BATCH_NUMBERS = 16_000_000
 LONGEST_STRETCH = 1000
-FINE, BAD_REWARD = -1, -2  # what the kernels return in place of a faulty coordinate
 
 
 class FaultyOutput(SourceError, InputError):
     """The environment returned something that cannot be learned from."""
-
-
-class Reader(NamedTuple):
-    """How the coordinates of an observation become symbols and readings."""
-
-    targets: Ints  # each coordinate's column or reading
-    starts: Ints  # its lowest value, if it is discrete
-    offsets: Ints  # its part of `symbols`, which is empty for a reading
-    symbols: Ints  # -1 for a value that the policy does not know
 
 
 class EnvironmentStream(Stream):
@@ -134,6 +125,14 @@ class EnvironmentStream(Stream):
             room -= 1
         batch = joined([*pieces, self._flush()])
         batch.returns, self.finished = np.array(returns), np.array(finished, np.int64)
+        source = self.source
+        if not (source.horizon or source.time_limit) and batch.ages.max() == source.longest_episode:
+            warnings.warn(
+                f"{source.name} has no time limit, so its episodes are cut at "
+                f"{source.longest_episode:,} steps, and its returns with them. To allow longer "
+                "ones, wrap it in gymnasium.wrappers.TimeLimit.",
+                stacklevel=1,
+            )
         return batch
 
     def _begin(self, count: int) -> Ints:
@@ -146,7 +145,7 @@ class EnvironmentStream(Stream):
             raise self._failure(error) from error
         if chosen:
             new = np.array(chosen)
-            fault = _record_start(
+            fault = record_start(
                 self.source.reader, lanes.observations, new, self._cursors, self._running,
                 self._returns, rows.symbols, rows.readings, rows.ages,
             )  # fmt: skip
@@ -182,7 +181,7 @@ class EnvironmentStream(Stream):
             lanes.step(stepping.tolist(), source.own_actions[actions].tolist())
         except Exception as error:
             raise self._failure(error) from error
-        fault, ended = _record_step(
+        fault, ended = record_step(
             source.reader, lanes.observations, lanes.rewards, lanes.terminated, lanes.truncated,
             stepping, self._cursors, self._running, self._returns,
             rows.symbols, rows.readings, rows.rewards, rows.ages, rows.kinds,
@@ -246,79 +245,3 @@ class EnvironmentStream(Stream):
 def _ranges(firsts: Ints, ends: Ints) -> Ints:
     lengths = ends - firsts
     return np.arange(lengths.sum()) + np.repeat(ends - np.cumsum(lengths), lengths)
-
-
-@kernel
-def _read(
-    reader: Reader, observations: Floats, lane: int, symbols: Ints, readings: Floats, row: int
-) -> int:
-    """Store a lane's observation. Returns FINE, or the flat position of a faulty coordinate."""
-    for k in range(observations.shape[1]):
-        value, size = observations[lane, k], reader.offsets[k + 1] - reader.offsets[k]
-        rank = value - reader.starts[k]
-        if size == 0 and abs(value) <= LARGEST_READING:
-            readings[row, reader.targets[k]] = value
-        elif 0 <= rank < size and rank == int(rank):
-            symbols[row, reader.targets[k]] = reader.symbols[reader.offsets[k] + int(rank)]
-            if symbols[row, reader.targets[k]] < 0:
-                return lane * observations.shape[1] + k
-        else:
-            return lane * observations.shape[1] + k
-    return FINE
-
-
-@kernel
-def _record_start(
-    reader: Reader,
-    observations: Floats,
-    lanes: Ints,
-    cursors: Ints,
-    running: Bools,
-    returns: Floats,
-    symbols: Ints,
-    readings: Floats,
-    ages: Ints,
-) -> int:
-    fault = FINE
-    for lane in lanes:
-        fault = max(fault, _read(reader, observations, lane, symbols, readings, cursors[lane]))
-        ages[cursors[lane]], returns[lane], running[lane] = 0, 0.0, True
-    return fault
-
-
-@kernel
-def _record_step(
-    reader: Reader,
-    observations: Floats,
-    paid: Floats,
-    terminated: Bools,
-    truncated: Bools,
-    lanes: Ints,
-    cursors: Ints,
-    running: Bools,
-    returns: Floats,
-    symbols: Ints,
-    readings: Floats,
-    rewards: Floats,
-    ages: Ints,
-    kinds: Ints,
-    horizon: int,
-    length: int,
-) -> tuple[int, int]:
-    ended = 0
-    for lane in lanes:
-        row = cursors[lane]
-        fault = _read(reader, observations, lane, symbols, readings, row + 1)
-        if fault != FINE or not np.isfinite(paid[lane]):
-            return (BAD_REWARD if fault == FINE else fault), ended
-        age = ages[row + 1] = ages[row] + 1
-        rewards[row], rewards[row + 1] = paid[lane], 0.0
-        returns[lane] += paid[lane]
-        if terminated[lane] or age == horizon:
-            kinds[row] = TERMINATED
-        else:
-            kinds[row] = TRUNCATED if truncated[lane] or age == length else STEP
-        running[lane] = kinds[row] == STEP
-        cursors[lane] += 1 if running[lane] else 2
-        ended += not running[lane]
-    return FINE, ended

@@ -1,0 +1,96 @@
+"""The kernels that check what the lanes show, and write it to the rows of a batch."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from shortmem.compiled import Bools, Floats, Ints, kernel
+from shortmem.sources.environment.spaces import LARGEST_READING
+from shortmem.steps import STEP, TERMINATED, TRUNCATED
+
+FINE, BAD_REWARD = -1, -2  # what the kernels return in place of a faulty coordinate
+
+
+class Reader(NamedTuple):
+    """How the coordinates of an observation become symbols and readings."""
+
+    targets: Ints  # each coordinate's column or reading
+    starts: Ints  # its lowest value, if it is discrete
+    offsets: Ints  # its part of `symbols`, which is empty for a reading
+    symbols: Ints  # -1 for a value that the policy does not know
+
+
+@kernel
+def _read(
+    reader: Reader, observations: Floats, lane: int, symbols: Ints, readings: Floats, row: int
+) -> int:
+    """Store a lane's observation. Returns FINE, or the flat position of a faulty coordinate."""
+    for k in range(observations.shape[1]):
+        value, size = observations[lane, k], reader.offsets[k + 1] - reader.offsets[k]
+        rank = value - reader.starts[k]
+        if size == 0 and abs(value) <= LARGEST_READING:
+            readings[row, reader.targets[k]] = value
+        elif 0 <= rank < size and rank == int(rank):
+            symbols[row, reader.targets[k]] = reader.symbols[reader.offsets[k] + int(rank)]
+            if symbols[row, reader.targets[k]] < 0:
+                return lane * observations.shape[1] + k
+        else:
+            return lane * observations.shape[1] + k
+    return FINE
+
+
+@kernel
+def record_start(
+    reader: Reader,
+    observations: Floats,
+    lanes: Ints,
+    cursors: Ints,
+    running: Bools,
+    returns: Floats,
+    symbols: Ints,
+    readings: Floats,
+    ages: Ints,
+) -> int:
+    fault = FINE
+    for lane in lanes:
+        fault = max(fault, _read(reader, observations, lane, symbols, readings, cursors[lane]))
+        ages[cursors[lane]], returns[lane], running[lane] = 0, 0.0, True
+    return fault
+
+
+@kernel
+def record_step(
+    reader: Reader,
+    observations: Floats,
+    paid: Floats,
+    terminated: Bools,
+    truncated: Bools,
+    lanes: Ints,
+    cursors: Ints,
+    running: Bools,
+    returns: Floats,
+    symbols: Ints,
+    readings: Floats,
+    rewards: Floats,
+    ages: Ints,
+    kinds: Ints,
+    horizon: int,
+    length: int,
+) -> tuple[int, int]:
+    ended = 0
+    for lane in lanes:
+        row = cursors[lane]
+        fault = _read(reader, observations, lane, symbols, readings, row + 1)
+        if fault != FINE or not np.isfinite(paid[lane]):
+            return (BAD_REWARD if fault == FINE else fault), ended
+        age = ages[row + 1] = ages[row] + 1
+        rewards[row], rewards[row + 1] = paid[lane], 0.0
+        returns[lane] += paid[lane]
+        if terminated[lane] or age == horizon:
+            kinds[row] = TERMINATED
+        else:
+            kinds[row] = TRUNCATED if truncated[lane] or age == length else STEP
+        running[lane] = kinds[row] == STEP
+        cursors[lane] += 1 if running[lane] else 2
+        ended += not running[lane]
+    return FINE, ended
