@@ -107,6 +107,9 @@ def test_frames_and_parquet(read, tmp_path):
         (text_of().replace("level", "mode"), "two columns are called 'mode'"),
         (text_of(ROWS + ROWS[:1]).replace("step", "age"), "line 10 goes back"),
         (text_of([]), "no row"),
+        (text_of().replace("full", '"full', 1), "line 3 opens a quote"),
+        ("x,action,cost\n" + "0,a,5\n0,a,\n" * 20, "If a blank means 0"),
+        ("bus,x,action,cost\n" + "".join(f"{k // 4},1,a,0\n" for k in range(12)), "'bus' looks"),
         (text_of().encode("utf-16"), "not UTF-8"),
     ],
 )

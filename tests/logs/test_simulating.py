@@ -62,3 +62,5 @@ def test_a_log_is_copied_but_not_run(tmp_path):
         shortmem.simulate(frame, "uniform", episodes=1, out=tmp_path / "log.csv")
     with pytest.raises(InputError, match="end its name with"):
         shortmem.simulate("tiger", "uniform", episodes=1, out=tmp_path / "log.xlsx")
+    with pytest.raises(InputError, match="would be lost"):
+        shortmem.simulate(tmp_path / "log.csv", "logged", out=tmp_path / "log.csv")

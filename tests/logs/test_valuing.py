@@ -124,3 +124,37 @@ def test_the_bus_log(public_data):
     names = {"episode_column": "bus", "step_column": "month", "observation_columns": "mileage"}
     path = public_data / "logs" / "bus-engines.csv"
     assert covers(shortmem.evaluate(path, "logged", discount=0.95, **names), 1.86)
+
+
+def test_a_closing_row_may_carry_the_end():
+    columns = {"episode": np.arange(120) // 4, "terminated": [0, 0, 0, 1] * 30}
+    columns |= {"action": [0, 0, 0, np.nan] * 30, "reward": [1, 1, 1, np.nan] * 30}
+    assert shortmem.evaluate(columns, "logged", discount=0.9).value == pytest.approx(2.71)
+
+
+def test_rewards_that_come_only_at_the_end_need_an_end():
+    columns = {"episode": np.arange(120) // 3, "action": [0] * 120, "reward": [0, 0, 10] * 40}
+    with pytest.raises(InputError, match="seem to end"):
+        shortmem.evaluate(columns, "logged", discount=0.9)
+    assert shortmem.evaluate(columns, "logged", horizon=3).value == pytest.approx(10)
+    with pytest.raises(InputError, match="no episode"):
+        shortmem.evaluate(columns, "logged", horizon=4)
+
+
+def test_rare_large_costs_are_covered():
+    covered = 0
+    for seed in range(40):
+        costs = 1 + 100 * (np.random.default_rng(seed).random(2000) < 0.002)
+        columns = {"episode": np.arange(2000) // 50, "action": [0] * 2000, "cost": costs}
+        covered += covers(shortmem.evaluate(columns, "logged", discount=0.9), 12)
+    assert covered >= 35
+
+
+def test_a_policy_is_not_valued_on_the_data_that_chose_it(tmp_path):
+    rng = np.random.default_rng(0)
+    columns = {"x": rng.integers(16, size=2000), "action": rng.integers(4, size=2000)}
+    columns |= {"episode": np.arange(2000) // 20, "reward": rng.normal(size=2000)}
+    learned = shortmem.learn(columns, discount=0.9, out=tmp_path / "policy.npz")
+    again = shortmem.evaluate(columns, tmp_path / "policy.npz", discount=0.9)
+    assert (again.value, again.steps) == (pytest.approx(learned.value), 500)
+    assert "held out" in again.note

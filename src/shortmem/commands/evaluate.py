@@ -154,6 +154,7 @@ def _on_log(
     options: dict[str, Any],
 ) -> Evaluated:
     from shortmem.learning.offline.replayed import LOCAL_FEATURES, predict_logged
+    from shortmem.learning.offline.trial import held_out_from
     from shortmem.learning.offline.valuation import Appraisal, Valuation
 
     logged = policy == "logged"
@@ -176,8 +177,11 @@ def _on_log(
         if logged and window is None and features is None and _mostly_paid(log):
             window = log.longest_window(1)
         chosen = None if logged else open_policy(policy, log)
-        valuation = Valuation.of(log, chosen, rng, window, features)
+        held_out = None if chosen is None else held_out_from(log, chosen)
+        valuation = Valuation.of(held_out or log, chosen, rng, window, features)
         value, remarks = valuation.appraise(rng)
+        if held_out:
+            remarks += ("The policy was learned from this log, so only the part held out is used.",)
         method = "fqe" if not logged else "returns" if log.by_episode else "lstd"
         details = {} if logged else {"uncovered": valuation.own.uncovered}
     value = value.signed(log.sign)

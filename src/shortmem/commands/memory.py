@@ -168,7 +168,7 @@ def _planned(
     values: dict[int, Value] = {}
     low, high, tolerance = -np.inf, np.inf, 0.0
     for position, window in enumerate(windows):
-        planner = Planner(model, max(clock.left / (len(windows) - position), 0.01), rng=rng)
+        planner = Planner(model, max(clock.left / min(len(windows) - position, 4), 0.01), rng=rng)
         plan = planner.window_policy(window)
         low, high = max(low, plan.optimal[0]), min(high, plan.optimal[1])
         tolerance = max(tolerance, PLANNING_TOLERANCE * planner.search.lead, 1e-9 * abs(low))

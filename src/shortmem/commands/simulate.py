@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from shortmem.commands.inputs import open_policy, opened
@@ -49,6 +51,8 @@ def simulate(
     with the policy "logged" is written again in the standard layout, without its incomplete rows.
     """
     check_log_path(out)
+    if isinstance(source, str | PathLike) and Path(source).resolve() == Path(out).resolve():
+        raise InputError(f"{out} is the source, and would be lost. Give --out another name.")
     rng = new_generator(seed)
     with opened(source, discount, horizon, **source_options) as system:
         if isinstance(system, LogSource):

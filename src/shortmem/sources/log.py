@@ -85,12 +85,18 @@ class LogSource(Source):
     reward_range: tuple[float, float] | None = None
     given_discount: float | None = None
     horizon: int | None = None
+    seems_to_end: bool = False  # Its episodes close with a payment, but do not say that they end.
     share: Bools | None = None  # by unit, if this is only a part of the log
 
     @property
     def discount(self) -> float:  # type: ignore[override]
         if self.horizon is not None:
             return 1.0 if self.given_discount is None else self.given_discount
+        if self.seems_to_end:
+            raise InputError(
+                f"{self.name}: episodes close with a reward unlike any other, so they seem to end "
+                "there. Say whether they do in a `terminated` column, or give a --horizon."
+            )
         if self.given_discount is None or self.given_discount == 1:
             raise InputError(
                 f"{self.name} is a log, and does not say how much the future counts. Give a "
@@ -108,8 +114,9 @@ class LogSource(Source):
 
     @cached_property
     def by_episode(self) -> bool:
-        """Whether there are enough episodes to average over their starts."""
-        return bool(np.count_nonzero(self.records.ages == 0) >= ENOUGH_EPISODES)
+        """Whether values are of episodes' starts: if there are enough, or a horizon."""
+        starts = np.count_nonzero(self.records.ages == 0)
+        return self.horizon is not None or bool(starts >= ENOUGH_EPISODES)
 
     @property
     def value_at(self) -> str:
@@ -117,8 +124,10 @@ class LogSource(Source):
 
     @property
     def left_out(self) -> dict[str, int]:
-        """The counts of incomplete rows and of gaps, unless they are 0."""
-        return {key: n for key in ("incomplete_rows", "gaps") if (n := self.summary.get(key))}
+        """The counts of incomplete rows, gaps and rows past the horizon, unless they are 0."""
+        counts = {key: self.summary.get(key) for key in ("incomplete_rows", "gaps")}
+        counts["past_horizon"] = int(np.sum(self.records.ages >= (self.horizon or MAX_AGE)))
+        return {key: count for key, count in counts.items() if count}
 
     @property
     def size(self) -> tuple[int, int]:
@@ -137,10 +146,13 @@ class LogSource(Source):
     def with_objective(self, discount: float | None, horizon: int | None) -> LogSource:
         check_objective(1.0 if discount is None else discount, horizon)
         discount = self.given_discount if discount is None else float(discount)
+        records = self.records
+        if horizon and horizon > (most := records.ages.max() + 1) and not records.terminated.any():
+            raise InputError(f"--horizon is {horizon}, but no episode of {self.name} passes {most}")
         return replace(self, given_discount=discount, horizon=horizon or self.horizon)
 
     def describe(self) -> dict[str, Any]:
-        return self.summary
+        return {"value_at": self.value_at} | self.summary
 
     def possible_rewards(self) -> Floats:
         return np.unique(self.records.rewards[self.records.actions != UNKNOWN])
@@ -208,7 +220,7 @@ class LogSource(Source):
         return steps, behind, units
 
     def _blocks(self, rows: Ints) -> Ints:
-        lookahead = self.lookahead if self.horizon or (self.given_discount or 1) < 1 else 1
+        lookahead = 1 / (1 - (self.given_discount or 0) % 1)
         count = np.clip(len(rows) / (BLOCK_LOOKAHEADS * lookahead), FEWEST_BLOCKS, MOST_BLOCKS)
         return (rows * (int(count) / len(rows))).astype(np.int32)
 

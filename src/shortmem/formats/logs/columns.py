@@ -20,7 +20,9 @@ from shortmem.sources.log_interface import LARGEST_READING, label_of
 FEW_VALUES = 16  # a column of whole numbers with no more is taken for categories
 _TRUTH = {"1": 1, "true": 1, "t": 1, "yes": 1, "y": 1, "0": 0, "false": 0, "f": 0, "no": 0, "n": 0}
 _UNNAMED = re.compile(r"|unnamed: \d+|index level \d+")  # the index of a saved data frame
-_HINDSIGHT = re.compile(r"done|terminal|next .*")
+_HINDSIGHT = re.compile(
+    r"(is )?(done|terminal|terminated|termination|truncation|timeout|last)s?|next .*"
+)
 
 Names = str | Sequence[str] | None
 
@@ -102,25 +104,36 @@ def read_numbers(table: Table, k: int, times: bool = False) -> Floats:
 
 def _all_numbers(table: Table, k: int, words: Words, numbers: Floats, times: bool) -> Floats:
     for text in (words.texts[place] for place in np.flatnonzero(np.isnan(numbers))):
-        if not text.isdecimal():
+        if not (text.isdecimal() or text.lower() in ("true", "false")):
             wanted = "a number or a date such as 2031-12-25" if times else "a number"
             raise InputError(
                 f"{table.place(words.first_row(text))}: the {table.names[k]} {quoted(text)} is "
-                f"not {wanted}. Correct it or leave the cell empty. To read thousands that are "
-                "grouped, name the decimal mark with --decimal."
+                f"not {wanted}. Correct it or leave the cell empty."
+                + " If its thousands are grouped, name the decimal mark with --decimal."
+                * bool(re.search(r"\d\D\d{3}", text) and not times)
             )
-        numbers[words.texts.index(text)] = float(text)  # padded with zeros
+        numbers[words.texts.index(text)] = float(text if text.isdecimal() else _TRUTH[text.lower()])
     return words.spread(numbers, np.nan)
 
 
 def read_categories(table: Table, k: int) -> Words:
     """A column of labels. Numbers are named by their value, and come in order of size."""
+    numbers = table.plain_numbers(k)
+    if numbers is not None and len(numbers) and (numbers == numbers.round()).all():
+        low, high = numbers.min(), numbers.max()
+        if -(2**53) < low <= high < min(low + 4 * len(numbers), 2**53):  # They can be counted off.
+            offsets = (numbers - low).astype(np.int64)
+            seen = np.bincount(offsets) > 0
+            labels = list(map(str, (np.flatnonzero(seen) + int(low)).tolist()))
+            return Words((np.cumsum(seen, dtype=np.int32) - 1)[offsets], labels)
     words = table.words(k)
     return _relabelled(words, table.as_numbers(k, words))
 
 
 def _relabelled(words: Words, numbers: Floats) -> Words:
-    if np.isnan(numbers).any() or (np.abs(numbers) >= 2**53).any():
+    # 1 and 1.0 are one label, but 1.1 and 1.10 are two.
+    fractions = numbers[numbers % 1 > 0]
+    if not (np.abs(numbers) < 2**53).all() or len(np.unique(fractions)) < len(fractions):
         truth = {text.lower() for text in words.texts} <= {"true", "false"}
         labels, places = words.texts, np.arange(len(words.texts))
         if truth:

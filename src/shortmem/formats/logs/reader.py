@@ -11,7 +11,7 @@ import numpy as np
 from shortmem.compiled import Floats, Ints
 from shortmem.errors import InputError, TooLargeError
 from shortmem.formats.files import located, quoted
-from shortmem.formats.logs import columns
+from shortmem.formats.logs import columns, doubts
 from shortmem.formats.logs.columns import Names, Roles
 from shortmem.formats.logs.table import ABSENT, Table, Words, connected
 from shortmem.formats.logs.timeline import timeline
@@ -70,6 +70,9 @@ def read_log(
                 columns.check_spelling(table, place, actions)
             if observation_columns is None:
                 seen = {k: column for k, column in seen.items() if _present(column).any()}
+                if "episode" not in roles.places and len(seen) > 1:
+                    for k, column in seen.items():
+                        doubts.check_not_episodes(table.names[k], column)
             log = _assemble(Path(name).name, table, roles, seen, actions)
         if paid_range is not None:
             log.reward_range = _checked_range(log, *paid_range)
@@ -130,16 +133,20 @@ def _assemble(
     acted = _present(actions) & _present(paid)
     if not (observed & acted).any():
         raise InputError(f"no row has all of its observations, an action and a {payment}")
+    doubts.check_blanks(table, places[payment], paid, observed & _present(actions))
     labelled = [episodes != ABSENT] if "episode" in places else []
     filled = np.logical_or.reduce([_present(actions), _present(paid), *shown, *labelled])
     line = timeline(np.flatnonzero(filled), episodes, times, terminated | truncated, table.place)
-    kept = observed[line.order]
+    closing = doubts.closing_rows(table, line, terminated, _present(actions), paid)
+    kept = observed[line.order] & ~closing
     order, numbers = line.order[kept], line.episodes[kept]
     if not acted[order].any():
         raise InputError("no complete row says which episode and step it is")
 
     words = {k: column for k, column in seen.items() if isinstance(column, Words)}
     readings = {k: column for k, column in seen.items() if not isinstance(column, Words)}
+    for k, column in readings.items():
+        doubts.check_resolution(table.names[k], column)
     sign = -1.0 if payment == "cost" else 1.0
     records = Records(
         symbols=_side_by_side([column.codes for column in words.values()], order, np.int32),
@@ -157,19 +164,19 @@ def _assemble(
         order=tuple(table.names[k] for k in seen),
     )
     log = LogSource(name, interface, records, sign)
+    log.seems_to_end = "terminated" not in places and doubts.paid_at_the_end(records)
     steps = int(np.count_nonzero(records.actions != UNKNOWN))
     read = {places["action"]: actions, places[payment]: paid} | seen
     log.summary = {
         "steps": steps,
         "episodes": log.n_episodes,
         "terminated_episodes": int(records.terminated.sum()),
-        "incomplete_rows": int(filled.sum()) - steps,
+        "incomplete_rows": int(filled.sum() - closing.sum()) - steps,
         "gaps": line.gaps,
         "actions": interface.n_actions,
         "observations": interface.column_sizes[0] if len(seen) == len(words) == 1 else None,
         "objective": payment,
         "step_range": sorted(sign * end + 0.0 for end in log.paid_range),
-        "value_at": log.value_at,
         "columns": _account(table, roles, read, filled),
     }
     return log

@@ -80,8 +80,9 @@ class Table:
         if path is None:
             if isinstance(source, dict):
                 source = {str(name): np.asarray(values) for name, values in source.items()}
-                if len({values.shape for values in source.values()}) != 1:
-                    raise InputError("its columns must all have the same length")
+                shapes = {values.shape for values in source.values()}
+                if len(shapes) != 1 or len(shapes.pop()) != 1:
+                    raise InputError("its columns must be equally long, with one value in each row")
             connection.register("frame", source)
             self._view(connection.view("frame"))
         elif not path.is_file():
@@ -129,6 +130,12 @@ class Table:
                 f"{self.place(row)} has more cells than the header's {width}. Put quotes around "
                 f"any value that holds a {self._separator!r}."
             )
+        swallowed = " OR ".join(
+            f"contains(c{k}, chr(10)) AND len(split(c{k}, chr({ord(self._separator)}))) >= {width}"
+            for k in range(width)
+        )
+        if width and (row := self._one(f"min(rowid) FILTER ({swallowed})")) is not None:
+            raise InputError(f"{self.place(row)} opens a quote that takes in later rows. Close it.")
 
     def _one(self, aggregate: str) -> Any:
         return self._connection.sql(f"SELECT {aggregate} FROM cells").fetchall()[0][0]
@@ -142,8 +149,9 @@ class Table:
             return f"row {row + 1:,}"
         with self._path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
             reader = csv.reader(islice(file, self._header_line, None), delimiter=self._separator)
-            next(islice(filter(None, reader), row, None), None)
-            return f"line {self._header_line + reader.line_num:,}"
+            cells: list[str] = next(islice(filter(None, reader), row, None), [])
+            breaks = "".join(cells).removesuffix("\n").count("\n")
+            return f"line {self._header_line + reader.line_num - breaks:,}"
 
     def plain_numbers(self, k: int) -> Floats | None:
         """The column, with NaN for what is missing, if it can be taken as numbers at a glance."""

@@ -75,10 +75,8 @@ def _ranks(owners: Ints, clock: Floats) -> Ints:
 
 
 def _tick(waits: Floats) -> float:
-    """The time between consecutive steps: 1 if they are counted, or else a short, common wait."""
-    if not len(waits) or (waits.min() == 1 and (waits == waits.round()).all()):
-        return 1.0
-    return float(np.quantile(waits, 0.1, method="lower"))
+    """The time between consecutive steps: the shortest wait that is common."""
+    return float(np.quantile(waits, 0.1, method="lower")) if len(waits) else 1.0
 
 
 def _check_unbroken(owners: Ints, order: Ints, place: Callable[[int], str]) -> None:

@@ -8,7 +8,7 @@ grows by that much.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import stdtrit
@@ -88,6 +88,22 @@ class Goal:
         over = (lengths > 0) & (steps.kinds[ends - 1] == TERMINATED)
         return paid.astype(float), ends, np.where(over, 0.0, discount**lengths)
 
+    def share_left(self, rows: Ints) -> Floats:
+        """The weight of the steps still to come at each row, over that of a whole episode."""
+        horizon = self.log.horizon
+        if horizon is None:
+            return np.ones(len(rows))
+        weights = np.append(0, np.cumsum(self.log.discount ** np.arange(horizon)))
+        return weights[(horizon - self.experience.steps.ages[rows]).clip(0)] / weights[-1]
+
+    def with_rare_events(self, estimate: Estimate, step_variance: float) -> Estimate:
+        """Returns weigh only early steps, so their spread can miss what later steps show."""
+        lengths = (self.handover(True)[1] - self.rows).clip(max=10_000)
+        weights = np.append(0, np.cumsum(self.log.discount ** (2 * np.arange(lengths.max()))))
+        least = step_variance * weights[lengths].sum() / len(self.rows) ** 2
+        lacking = least - estimate.errors @ estimate.errors
+        return replace(estimate, unseen_variance=max(estimate.unseen_variance, float(lacking)))
+
     def by_unit(self, rows: Ints, parts: Floats) -> Floats:
         units = self.experience.units[rows]
         return np.bincount(units, parts, self._present[-1] + 1)[self._present].astype(float)
@@ -106,6 +122,10 @@ class Goal:
         if len(estimate.errors) < 2:
             return estimate.mean - self.most + self.least, estimate.mean + self.most - self.least
         below, above = _radii(estimate.errors, estimate.unseen_variance, rng)
+        if max(below, above) <= 1e-9 * (
+            self.most - self.least
+        ):  # Nothing varied: the rule of three.
+            below = above = 3 / len(self.experience.rows) * (self.most - self.least)
         if estimate.uncovered > 1e-9 and self.least == self.most:
             return -np.inf, np.inf  # A log with a single reward says nothing of their range.
         below += estimate.uncovered * (self.usual - self.least)

@@ -22,7 +22,7 @@ DEFAULT_FEATURES = (
 )
 RIDGE = 0.02
 HIGHEST_LEVERAGE = 0.8
-NUMBERS = 20_000_000  # features × steps. A longer log is thinned.
+NUMBERS = 10_000_000  # features × steps. A longer log is thinned.
 MAX_WEIGHTS = 6000
 
 
@@ -109,7 +109,7 @@ def evaluate_by_regression(
         """The chance of each covered action, and of all the others."""
         chances = np.ones((len(rows), 1)) if policy is None else policy.probabilities(steps, rows)
         covered = fit.leverages(features) <= HIGHEST_LEVERAGE
-        return chances * covered, (chances * ~covered).sum(axis=1)
+        return chances * covered, (chances * ~covered).sum(axis=1) * goal.share_left(rows)
 
     known, ends, weights = goal.handover(returns)
     first = fit.features(ends)
@@ -131,4 +131,5 @@ def evaluate_by_regression(
     unseen = float(influence**2 @ np.concatenate(shares) * np.mean(surprises**2))
     uncovered = np.mean(weights * astray_at_once) + np.abs(influence) @ (fit.discounts * astray)
     values = (opening * (first @ theta.T)).sum(axis=1) + astray_at_once * goal.usual
-    return goal.estimate(known + weights * values, step_errors, unseen, float(uncovered))
+    estimate = goal.estimate(known + weights * values, step_errors, unseen, float(uncovered))
+    return goal.with_rare_events(estimate, float(np.mean(surprises**2))) if returns else estimate

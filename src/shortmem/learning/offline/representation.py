@@ -7,6 +7,7 @@ import numpy as np
 
 from shortmem.errors import InputError
 from shortmem.features import Basis, build_basis, tabular
+from shortmem.features.basis import check_window
 from shortmem.features.catalog import named_window
 from shortmem.learning.offline.contexts import Contexts, grow_contexts, number_rows
 from shortmem.learning.offline.foresight import foresee
@@ -37,6 +38,7 @@ def represent(
     """
     window = named_window(features) if window is None and features is not None else window
     least = 0 if policy is None else policy.window
+    check_window(window or 0)
     if window is not None and window < least:
         raise InputError(f"the policy reads {least} past steps, so --window must be at least that")
     named = isinstance(features, str) and features.strip().lower() == "tabular"

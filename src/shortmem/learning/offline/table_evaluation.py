@@ -75,6 +75,7 @@ def evaluate_in_table(
         """Each row's weights on the cells. One more column is for those that are not covered."""
         lines, choices, chances = choose(at, last)
         columns = cells[contexts.at(steps, at)[lines] * width + choices]
+        chances = np.where(columns == size, goal.share_left(at)[lines], 1) * chances
         return sparse.csr_array((weights[lines] * chances, (lines, columns)), (len(at), size + 1))
 
     # A move is a kind of step. A line is a move, and a choice that would have made it.
@@ -124,7 +125,8 @@ def evaluate_in_table(
     leverage = occupancy[:size].reshape(-1, width) / np.maximum(counts[:, actions_of], 1)
     unseen = float((leverage**2 * variances[actions_of]).sum())
     starts = known + weights * (opening @ values)[kinds]
-    return goal.estimate(starts, step_errors, unseen, float(occupancy[size]))
+    estimate = goal.estimate(starts, step_errors, unseen, float(occupancy[size]))
+    return goal.with_rare_events(estimate, variances[0]) if returns else estimate
 
 
 def _choices(policy: WindowPolicy | Controller | None, steps: Steps) -> tuple[Ints, Chooser]:

@@ -1,7 +1,9 @@
 """Learning from one part of a log, and judging the result on the rest."""
 
+import re
 from collections.abc import Callable
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 
@@ -41,7 +43,9 @@ class Trial:
                 f"{log.name} gives {log.size[0]} steps. Learning on some and judging on others "
                 f"takes at least {FEWEST_STEPS}."
             )
-        self.training, self._held_out = log.split(rng, PARTS)
+        seed = int(rng.integers(1_000_000))
+        self.training, self._held_out = log.split(np.random.default_rng(seed), PARTS)
+        self._split = f"{len(log.records.ages)}-{_digest(log)}-{seed}"
 
     def judge(self, policy: Policy) -> tuple[Value, dict[str, Any]]:
         """The policy's held-out value in rewards, and how it compares with the logged behaviour."""
@@ -68,5 +72,20 @@ class Trial:
             "gain_shown": bool(low > 0),
             "uncovered": estimate.uncovered,
             "held_out_steps": goal.log.size[0],
+            "split": self._split,
             "verdict": " ".join([verdict, *remarks]),
         } | log.left_out
+
+
+def held_out_from(log: LogSource, policy: Policy) -> LogSource | None:
+    """If the policy was learned from this log, the part that had no say in it."""
+    match = re.fullmatch(r"([1-9]\d*)-(\w+)-(\d+)", str(policy.notes.get("split")))
+    if match is None or _digest(used := log.first(int(match[1]), None)) != match[2]:
+        return None
+    return used.split(np.random.default_rng(int(match[3])), PARTS)[1]
+
+
+def _digest(log: LogSource) -> str:
+    records = log.records
+    paid = (records.rewards + 0.0).astype(np.float32)
+    return f"{crc32(paid.data, crc32(records.actions.data, crc32(records.ages.data))):08x}"

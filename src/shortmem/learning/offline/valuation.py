@@ -19,7 +19,7 @@ from shortmem.policies import Controller, Mixture, Policy, WindowPolicy
 from shortmem.sources.log import LogSource
 
 CLEAR = 1.2  # radii of its 95% interval, beyond which a misfit is believed
-NOTEWORTHY = 0.01  # a smaller uncovered share still widens the interval, but earns no remark
+NOTEWORTHY = 0.005  # a smaller uncovered share still widens the interval, but earns no remark
 
 
 class Appraisal(NamedTuple):
@@ -96,7 +96,9 @@ class Valuation:
         if not self.goal.log.by_episode:
             return appraisal
         misfit = self.estimate(None, returns=True) + self.logged * -1
-        low, high = self.goal.interval(replace(misfit, uncovered=0.0), rng)
+        low, high = self.goal.interval(
+            replace(misfit, uncovered=0.0, unseen_variance=self.logged.unseen_variance), rng
+        )
         value, error = appraisal.value, abs(misfit.mean)
         if error <= CLEAR * (high - low) / 2 + 1e-6 * (self.goal.most - self.goal.least):
             return appraisal
