@@ -12,6 +12,7 @@ from shortmem.arrays import within
 from shortmem.compiled import Floats, Ints
 from shortmem.errors import InputError
 from shortmem.features.basis import Basis, Features
+from shortmem.interface import Interface
 from shortmem.steps import Steps
 from shortmem.storage import Storable
 
@@ -98,6 +99,9 @@ class ByLevel(Basis, kind="by-level"):
             designs = designs_of(features.take(own), self.inner.size)
             values[own, :, 0] = self.levels[level].values(designs, self.bonus)
         return Features(None, values)
+
+    def fits(self, interface: Interface) -> bool:
+        return self.n_actions == interface.n_actions and self.inner.fits(interface)
 
     @property
     def window(self) -> int:

@@ -222,6 +222,11 @@ class Decoded(Basis, kind="decoded"):
         ends = np.arange(self.window, len(reached), self.window + 1)
         return self.inner.encode(decoded, ends, grow)
 
+    def fits(self, interface: Interface) -> bool:
+        percept = self.codebook.percept
+        own = percept.column_sizes, percept.n_readings, self.inner.n_actions
+        return own == (interface.column_sizes, len(interface.readings), interface.n_actions)
+
     def snapshot(self) -> Decoded:
         return replace(self, inner=self.inner.snapshot())
 

@@ -4,6 +4,7 @@ A level starts as one cluster. Cuts are proposed around outliers, along principa
 user's clusterer, and along the direction that best tells a view's classes apart. That last kind is
 found on half the data and judged on the other half. A cut stands if there is evidence for it, or if
 the gap is far wider than the noise. Clusters then share a symbol unless the same test parts them.
+The thresholds are practical ones.
 """
 
 from __future__ import annotations
