@@ -187,7 +187,7 @@ def _planned(
             f"The curve has further to rise: a controller does better by {low - best:.3g}. Raise "
             "--max-window or --seconds, or use `plan`."
         )
-    elif values[window].mean >= high - 2 * tolerance:
+    else:
         remarks.append(f"No memory can gain more than {max(high - values[window].mean, 0):.3g}.")
     points = {window: value.signed(model.sign) for window, value in values.items()}
     fields = {

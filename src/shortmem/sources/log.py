@@ -19,9 +19,9 @@ from shortmem.errors import InputError
 from shortmem.features import Layout
 from shortmem.interface import Column, Interface, positions
 from shortmem.models.limits import check_objective
-from shortmem.policies import Policy
-from shortmem.sources.base import UNLIMITED, Source, Stream
+from shortmem.sources.base import Source
 from shortmem.sources.batches import take
+from shortmem.sources.experience import Experience, Replay
 from shortmem.sources.log_interface import label_of
 from shortmem.specs import given
 from shortmem.steps import IDLE, MAX_AGE, STEP, TERMINATED, TRUNCATED, Steps
@@ -30,7 +30,6 @@ ENOUGH_EPISODES = 30  # with fewer, values average over all full windows, and un
 FEWEST_BLOCKS, MOST_BLOCKS = 24, 160
 BLOCK_LOOKAHEADS = 10
 SAMPLE_STEPS = 10_000
-PIECE = 16  # steps that stay together when the log is replayed
 UNKNOWN = -1  # in place of an action that is missing, or whose reward is
 
 
@@ -48,31 +47,6 @@ class Records:
 
     def take(self, rows: Any) -> Records:
         return Records(**{name: array[rows] for name, array in vars(self).items()})
-
-
-@dataclass(frozen=True, eq=False)
-class Experience:
-    """A log's rows, for windows of one length."""
-
-    steps: Steps
-    window: int
-    usable: Bools  # the rows that have a whole window, and belong to this part of the log
-    units: Ints  # each row's episode or block. These are taken to be independent.
-
-    @cached_property
-    def rows(self) -> Ints:
-        """The rows that are steps."""
-        return np.flatnonzero(self.steps.kinds)
-
-    def excerpt(self, rows: Ints) -> Steps:
-        """A batch whose steps are `rows`, which are sorted, with the other rows that they need."""
-        firsts = np.maximum(rows - self.window, np.append(0, rows[:-1] + 2))
-        lengths = rows + 2 - firsts
-        ends = np.cumsum(lengths)
-        batch = take(self.steps, np.arange(ends[-1]) + np.repeat(rows + 2 - ends, lengths))
-        batch.kinds[:] = IDLE
-        batch.kinds[ends - 2] = self.steps.kinds[rows]
-        return batch
 
 
 @dataclass(eq=False, repr=False)
@@ -316,28 +290,3 @@ class LogSource(Source):
             raise InputError(
                 f"{self.name}: the policy reads {own[place].name} as a number, but {error}"
             ) from error
-
-
-class Replay(Stream):
-    """Shuffled pieces of the log, again and again, whatever the policy. For off-policy learners."""
-
-    def __init__(self, experience: Experience, rng: np.random.Generator) -> None:
-        self._experience = experience
-        self._rng = rng
-        self._waiting: Ints = np.zeros(0, np.int64)
-
-    def collect(self, policy: Policy, steps: int, episodes: int = UNLIMITED) -> Steps:
-        return self.sample(steps, episodes)
-
-    def sample(self, steps: int, episodes: int = UNLIMITED) -> Steps:
-        log, every = self._experience.steps, self._experience.rows
-        if not len(self._waiting):
-            pieces = self._rng.permutation(-(-len(every) // PIECE))
-            order = (PIECE * pieces[:, None] + np.arange(PIECE)).ravel()
-            self._waiting = every[order[order < len(every)]]
-        rows = self._waiting[:steps]
-        endings = np.flatnonzero(log.kinds[rows] >= TRUNCATED)
-        if episodes <= len(endings):
-            rows = rows[: endings[episodes - 1] + 1]
-        self._waiting = self._waiting[len(rows) :]
-        return self._experience.excerpt(np.sort(rows))

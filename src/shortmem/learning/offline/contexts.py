@@ -18,7 +18,7 @@ from shortmem.compiled import Bools, Floats, Ints
 from shortmem.features import Indicators
 from shortmem.features.trie import TOKEN_BITS
 from shortmem.numbering import Numbering
-from shortmem.sources.log import Experience
+from shortmem.sources.experience import Experience
 from shortmem.steps import TERMINATED, Steps
 
 MOST_LEAVES = 40_000  # in a long log, a context needs more steps, so that there are no more

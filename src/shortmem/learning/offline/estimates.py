@@ -15,7 +15,8 @@ from scipy.special import stdtrit
 
 from shortmem.analysis import Value
 from shortmem.compiled import Floats, Ints
-from shortmem.sources.log import Experience, LogSource
+from shortmem.sources.experience import Experience
+from shortmem.sources.log import LogSource
 from shortmem.steps import IDLE, TERMINATED
 
 RESAMPLES = 2000

@@ -21,7 +21,8 @@ from shortmem.compiled import Floats, Ints
 from shortmem.features import build_basis
 from shortmem.learning.offline.contexts import number_rows
 from shortmem.learning.offline.regression import DEFAULT_FEATURES, WAVES, dense_features
-from shortmem.sources.log import Experience, LogSource
+from shortmem.sources.experience import Experience
+from shortmem.sources.log import LogSource
 from shortmem.steps import PAD, TERMINATED
 
 FOLDS = 3

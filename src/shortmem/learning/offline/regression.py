@@ -12,7 +12,7 @@ from shortmem.errors import InputError, TooLargeError
 from shortmem.features import Basis
 from shortmem.learning.offline.estimates import Estimate, Goal
 from shortmem.policies import WindowPolicy
-from shortmem.sources.log import Experience
+from shortmem.sources.experience import Experience
 from shortmem.steps import TERMINATED, Steps
 
 WAVES = 128  # random Fourier features: most of the whole window, and some of the newest observation
