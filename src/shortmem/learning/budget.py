@@ -77,7 +77,7 @@ class Budget:
             paced and self.unit == "seconds"
         ):  # A slow source must not overrun, so go by the pace so far.
             pace = self.steps / max(self.seconds, 1e-4)
-            steps = min(steps, max(int(pace * min(self.left, LONGEST_BATCH_SECONDS)), 64))
+            steps = min(steps, max(int(pace * min(self.left, LONGEST_BATCH_SECONDS)), 16))
         batch = stream.collect(
             policy, min(steps, self.steps_left), min(episodes, self.episodes_left)
         )
