@@ -8,9 +8,10 @@ import pytest
 from shortmem.learning import Budget, Task
 from shortmem.learning.golf import golf
 from shortmem.learning.golf.archive import Archive
+from shortmem.learning.golf.cuts import gap
 from shortmem.learning.golf.evidence import View, evidence
 from shortmem.learning.golf.geometry import Means, Metric, squared_norms
-from shortmem.learning.golf.symbols import TO_SPLIT, Alphabet
+from shortmem.learning.golf.symbols import TO_SPLIT, WIDE_GAP, Alphabet
 from shortmem.sources import new_generator
 from shortmem.sources.locks import fog_lock
 from shortmem.steps import Windows
@@ -108,3 +109,12 @@ def test_replaying_the_archive_gives_the_counts_of_the_steps_themselves():
         learned.contexts.add(*learned.archive.replay(level))
     assert edges() == before
     assert before.total() == budget.steps
+
+
+def test_a_few_strays_of_two_kinds_count_as_a_wide_gap_when_stuck():
+    points = rng_for(0).normal(size=(5000, 32)).astype("f4")
+    points[:, 0] += 20 * (np.arange(5000) >= 8)
+    points[:2, 1] += 24
+    points[2:8, 2] += 24
+    strays = np.arange(5000) < 8
+    assert gap(points, strays) < WIDE_GAP < gap(points, strays, loose=True)

@@ -110,15 +110,22 @@ def guided_cut(
     return _extend(points, fitted, sides)
 
 
-def gap(points: Floats, sides: Bools) -> float:
-    """How far apart two sides lie, in deviations along the line between them, or of the noise."""
+def gap(points: Floats, sides: Bools, loose: bool = False) -> float:
+    """How far apart two sides lie, in deviations along the line between them, or of the noise.
+
+    If `loose`, a few points that all lie far out need not be alike: they may be several states.
+    """
     labels, norms = sides * 1, squared_norms(points)
     means = Means.fit(points, labels, norms)
     distances = means.distances(points, labels, norms)
     along = (distances[:, 0] - distances[:, 1]) / 2
     length = np.linalg.norm(means.centres[0] - means.centres[1])
-    deviation = max(along[sides].std(), along[~sides].std(), length, 1e-9)
-    return float((along[sides].mean() - along[~sides].mean()) / deviation)
+    inner, outer = along[~sides], along[sides]
+    deviation = max(inner.std(), length, 1e-9)
+    width = (outer.mean() - inner.mean()) / max(deviation, outer.std())
+    if loose and len(outer) <= OUTLIERS:
+        width = max(width, (outer.min() - inner.mean()) / deviation)
+    return float(width)
 
 
 def best_cut(values: Floats) -> tuple[float, float]:

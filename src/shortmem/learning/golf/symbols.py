@@ -81,7 +81,7 @@ class Alphabet:
                 rows, fresh = np.flatnonzero(labels == cluster), labels.max() + 1
                 if len(rows) >= FEWEST and fresh < MAX_CLUSTERS:
                     wide = WIDE_GAP if fresh < FEW_CLUSTERS else VAST_GAP
-                    leaving = self._cut(raw, white, rows, views, thorough, wide)
+                    leaving = self._cut(raw, white, rows, views, thorough, stuck, wide)
                     labels[leaving] = fresh
                     parts += [cluster, fresh] * bool(len(leaving))
             if not (unsettled := parts):
@@ -113,6 +113,7 @@ class Alphabet:
         rows: Ints,
         views: Callable[[], list[View]],
         thorough: bool,
+        stuck: bool,
         wide: float,
     ) -> Ints:
         """Those of a cluster's `rows` that should leave it, which may be none."""
@@ -126,7 +127,7 @@ class Alphabet:
         for proposal in sorted(proposals, key=lambda cut: abs(cut.mean() - 0.5)):
             if 2 <= np.count_nonzero(proposal) <= len(rows) - 2:
                 sides[rows] = proposal
-                if gap(points, proposal) > wide or evidence(views(), sides) > TO_SPLIT:
+                if gap(points, proposal, stuck) > wide or evidence(views(), sides) > TO_SPLIT:
                     return rows[proposal]
         if not thorough or len(rows) < TOO_SMALL:
             return rows[:0]
