@@ -97,10 +97,11 @@ def test_the_endless_problem_bounds_a_horizon(rng):
     assert bound >= brute_force(model, horizon)
 
 
-def test_a_long_horizon_gets_a_small_controller_and_a_useful_bound():
-    found = Planner(tiger().with_objective(horizon=300), seconds=3).controller(8)
-    assert found.value.mean > 315
-    assert found.optimal[1] < 450
+@pytest.mark.parametrize("horizon", [300, 20_000])
+def test_a_long_horizon_gets_a_small_controller_and_a_useful_bound(horizon):
+    found = Planner(tiger().with_objective(horizon=horizon), seconds=3).controller(8)
+    assert found.value.mean > 1.05 * horizon
+    assert found.optimal[1] < 1.5 * horizon
 
 
 def test_tiger_closes_on_its_known_value():
@@ -181,7 +182,7 @@ def test_every_mixture_in_the_mesh_fits_inside_its_belief():
 
 def test_a_horizon_that_unrolls_too_far_is_refused():
     with pytest.raises(TooLargeError, match="shorter --horizon"):
-        optimal_bracket(random_model(states=500).with_objective(horizon=1_000_000))
+        Task.of(random_model(states=500).with_objective(horizon=1_000_000))
 
 
 @pytest.mark.parametrize("reward", [0.0, -3.0])

@@ -120,7 +120,9 @@ def _auto(
 ) -> tuple[Plan, dict[str, Any]]:
     search = planner(seconds, gap)
     found = search.controller(max_nodes) if window is None else search.window_policy(window)
-    return found, {} if gap is None else {"reached_gap": search.search.closed(gap)}
+    low, high = found.optimal
+    closed = math.isclose(low, high, rel_tol=1e-7)
+    return found, {} if gap is None else {"reached_gap": closed or high - low <= gap}
 
 
 def _window_mdp(

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from threading import Event
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from shortmem.analysis import Value
+from shortmem.analysis import Value, exact_value
 from shortmem.compiled import clock
 from shortmem.errors import TooLargeError
 from shortmem.models import POMDP
@@ -21,7 +21,7 @@ from shortmem.planning.graphs import Valued
 from shortmem.planning.search import Search
 from shortmem.planning.shrink import Shrinker
 from shortmem.planning.space import Space
-from shortmem.planning.steady import endless, horizon_bound
+from shortmem.planning.steady import endless, horizon_bound, unrolling_seconds
 from shortmem.planning.task import Task
 from shortmem.planning.windows import WindowSearch
 from shortmem.planning.wiring import controller_of, graph_of
@@ -34,6 +34,7 @@ STOPPING_SECONDS = 1.0
 GRACE = 0.5  # seconds past the limit, if that is what an exact value takes; more after a stop
 VALUATIONS = 4  # shrinking a controller takes at least as long as valuing it this many times
 LONG_HORIZON = 40
+FEWEST_STEADY_NODES = 8
 STEADY_ENTRIES = 2_000_000  # of the value vectors of an endless run's controller, over the horizon
 ACCURACY = 1e-5  # of values while a policy is chosen, as a share of that lead
 REPORTS_A_SECOND = 10
@@ -72,8 +73,14 @@ class Planner:
         self.model, self.gap, self.rng = model, gap, rng or np.random.default_rng(0)
         self._seconds, self._stop, self._progress = seconds, stop or Event(), progress
         self._began = self._reported = clock()
+        model.require_finite_value()
+
+    @cached_property
+    def search(self) -> Search:
         with _one_thread():
-            self.search = Search(model, self.rng, Deadline.after(seconds, self._stop.is_set))
+            return Search(
+                self.model, self.rng, Deadline(self._began + self._seconds, self._stop.is_set)
+            )
 
     @property
     def deadline(self) -> Deadline:
@@ -83,12 +90,15 @@ class Planner:
     def _look_up(self) -> bool:
         if self._progress is not None and clock() > self._reported + 1 / REPORTS_A_SECOND:
             self._reported = clock()
-            self._progress((clock() - self._began) / self._seconds, self.search.lower.best.value)
+            value = self.search.lower.best.value if "search" in vars(self) else None
+            self._progress((clock() - self._began) / self._seconds, value)
         return self._stop.is_set()
 
     def bracket(self) -> tuple[float, float]:
         with _one_thread():
-            self._try_steady(None)
+            steady = self._try_steady(None)
+            if isinstance(steady, Plan):
+                return steady.optimal
             self.search.run(self.deadline, self.gap)
             self.search.tighten(self.deadline, self.gap)
         return self.search.bracket
@@ -97,6 +107,8 @@ class Planner:
         """The best controller of that size, or else the smallest that is nearly the best."""
         with _one_thread():
             steady = self._try_steady(max_nodes)
+            if isinstance(steady, Plan):
+                return steady
             best, error = self._searched(0.7 if max_nodes is None else 0.4)
             enough = best - (GIVEN_UP * self.search.lead if max_nodes is None else 2 * error)
             if steady and steady[1].proven >= enough:
@@ -135,21 +147,30 @@ class Planner:
             return Deadline.after(min(self.deadline.end - clock(), STOPPING_SECONDS)).share(share)
         return self.deadline.share(share)
 
-    def _try_steady(self, max_nodes: int | None) -> tuple[Policy, Valued] | None:
-        """Over a long horizon, or with few nodes, a controller for an endless run does well."""
-        model, space = self.model, self.search.space
-        if model.horizon is None or (max_nodes is None and model.horizon < LONG_HORIZON):
+    def _try_steady(self, max_nodes: int | None) -> Plan | tuple[Policy, Valued] | None:
+        """Over a long horizon, or with few nodes, a controller for an endless run does well.
+
+        It is the whole plan if unrolling the horizon would take too much of the time.
+        """
+        model, horizon = self.model, self.model.horizon
+        if horizon is None or (max_nodes is None and horizon < LONG_HORIZON):
             return None
-        room = max(STEADY_ENTRIES // len(space.tables.cell_states), 1)
-        most = None if max_nodes is None and room > 1000 else min(max_nodes or room, room)
-        seconds = 0.4 * self.deadline.left
-        planner = Planner(endless(model, model.horizon), seconds, None, self.rng, self._stop)
-        controller = planner.controller(most).policy
-        bounding = self.deadline.share(0.1).within(clock() - self._began)
-        self.search.upper.cap(
-            horizon_bound(planner.search, model.discount, model.horizon, bounding)
+        alone = (
+            horizon >= LONG_HORIZON and unrolling_seconds(model, horizon) > self.deadline.left / 4
         )
+        room = max(STEADY_ENTRIES // (horizon * model.n_states), FEWEST_STEADY_NODES)
+        most = None if max_nodes is None and room > 1000 else min(max_nodes or room, room)
+        seconds = (0.6 if alone else 0.4) * self.deadline.left
+        planner = Planner(endless(model, horizon), seconds, None, self.rng, self._stop)
+        controller = planner.controller(most).policy
         assert isinstance(controller, Controller)
+        bounding = self.deadline.share(0.1).within(clock() - self._began)
+        bound = horizon_bound(planner.search, model.discount, horizon, bounding)
+        if alone:
+            value = exact_value(model, controller)
+            return Plan(controller, Value.exactly(value), (value, max(bound, value)))
+        space = self.search.space
+        self.search.upper.cap(bound)
         try:
             graph = graph_of(space, controller)
         except TooLargeError:

@@ -16,8 +16,15 @@ import numpy as np
 from shortmem.models import POMDP
 from shortmem.planning.deadline import Deadline
 from shortmem.planning.search import Search
+from shortmem.planning.task import reachable_entries
 
 LONGEST_LOOKAHEAD = 1000
+STEP_SECONDS, ENTRY_SECONDS = 2e-4, 3e-7
+
+
+def unrolling_seconds(model: POMDP, horizon: int) -> float:
+    """A rough guess at how long it takes to set up a search over every step."""
+    return horizon * STEP_SECONDS + ENTRY_SECONDS * reachable_entries(model, horizon)
 
 
 def endless(model: POMDP, horizon: int) -> POMDP:

@@ -6,6 +6,7 @@ the last step have no transitions, so every sum of rewards is finite even withou
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -52,30 +53,38 @@ class Task:
         return self.rewards.shape[1]
 
 
-def _reachable(model: POMDP, horizon: int) -> list[Ints]:
-    """The states that can be reached at each step."""
+def _layers(model: POMDP, horizon: int) -> Iterator[tuple[Ints, int, int]]:
+    """Each step's reachable states, the steps for which they repeat, and their entries in all."""
     moves, shifts = model.transitions, np.arange(model.n_actions)[:, None] * model.n_states
     lengths = np.diff(moves.indptr) + np.diff(model.emissions.indptr)
     sizes = lengths.reshape(model.rewards.shape).sum(axis=0)
-    layers: list[Ints] = [np.flatnonzero(model.start)]
-    entries = 0
-    while len(layers) < horizon:
-        following = np.unique(moves.indices[expand(moves.indptr, (shifts + layers[-1]).ravel())[1]])
-        repeats = horizon - len(layers) if np.array_equal(following, layers[-1]) else 1
-        entries += int(sizes[following].sum()) * repeats
-        if entries > MAX_UNROLLED_ENTRIES:
-            raise TooLargeError(
-                f"over {horizon:,} steps, {model.name} has more than {MAX_UNROLLED_ENTRIES:,} "
-                "table entries to plan with. Give a shorter --horizon, or a --discount instead."
-            )
-        layers += [following] * repeats
-    return layers
+    states: Ints = np.flatnonzero(model.start)
+    while horizon > 0:
+        following = np.unique(moves.indices[expand(moves.indptr, (shifts + states).ravel())[1]])
+        repeats = horizon if np.array_equal(following, states) else 1
+        yield states, repeats, int(sizes[states].sum()) * repeats
+        states, horizon = following, horizon - repeats
+
+
+def reachable_entries(model: POMDP, horizon: int) -> int:
+    """The transitions and emissions over all steps. The count stops once it is past the limit."""
+    total = 0
+    for _, _, entries in _layers(model, horizon):
+        total += entries
+        if total > MAX_UNROLLED_ENTRIES:
+            break
+    return total
 
 
 def _unrolled(
     model: POMDP, horizon: int, starts: sparse.csr_array
 ) -> tuple[sparse.csr_array, sparse.csr_array, Floats, sparse.csr_array]:
-    layers = _reachable(model, horizon)
+    if reachable_entries(model, horizon) > MAX_UNROLLED_ENTRIES:
+        raise TooLargeError(
+            f"over {horizon:,} steps, {model.name} has more than {MAX_UNROLLED_ENTRIES:,} "
+            "table entries to plan with. Give a shorter --horizon, or a --discount instead."
+        )
+    layers = [layer for layer, repeats, _ in _layers(model, horizon) for _ in range(repeats)]
     states = np.concatenate(layers)
     steps = np.repeat(np.arange(horizon), [len(layer) for layer in layers])
     keys = steps * model.n_states + states  # ascending

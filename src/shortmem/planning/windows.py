@@ -56,7 +56,7 @@ class WindowSearch:
                 0 if self.best.valued.value > before + 10 * self.error else idle + 1,
                 turn + 1,
             )
-            affordable = 4 * (clock() - began) < deadline.left
+            affordable = (1 if idle else 2) * (clock() - began) < deadline.left
             if affordable and self._deepened(
                 (contexts.extended(self.best.chances) + contexts.extended(taught)) / 2, deadline
             ):
