@@ -38,6 +38,7 @@ TURN, DUEL = 0.1, 0.06  # their sizes, as shares of the experience so far
 FAVOUR = 2.5  # how much more a learner gets than the one ranked next
 LEAST_FAVOUR = 0.04
 SEARCHING_FAVOUR = 3
+SEARCHING_EPISODES = 3000  # with fewer, a search for rare reward is unlikely to end
 TRUSTED_STEPS = 100_000
 
 
@@ -204,9 +205,14 @@ class Portfolio(Learner):
             learner, "exploring", learner is None and contender.candidate.role == "golf"
         ):
             return False
+        affordable = max(
+            self.task.budget.steps + self._steps_left(), self.task.source.training_steps
+        )
+        if SEARCHING_EPISODES * self.duels.episode_length > affordable:
+            return False
         if contender.level is None or not len(returns):
             return True
-        return bool(contender.level >= returns.mean() - 2 * returns.std())
+        return bool(contender.level >= returns.mean() - 3 * returns.std() / np.sqrt(len(returns)))
 
     def _turn(self, contender: Contender) -> Iterator[None]:
         budget, candidate, duels = self.task.budget, contender.candidate, self.duels

@@ -146,7 +146,7 @@ class Proposals:
             return golf(replace(task, source=own), window=window, features="learned")
 
         label = {"method": "golf", "features": "learned", "window": window}
-        yield Proposal(label, make, role="golf", reserve=unusual > len(ends) + 1)
+        yield Proposal(label, make, role="golf", reserve=bool(unusual > len(ends) + 1))
 
     def _discrete(self, layout: Layout) -> Iterator[Proposal]:
         cues, lagged = reward_cues(layout), self._most_lags(layout)
