@@ -167,8 +167,14 @@ def draw(curves, path):
         panel.set(title=lock, xlabel="Horizon", xscale="log", yscale="log", ylim=(50, 2e5))
         panel.set_xticks(HORIZONS, map(str, HORIZONS))
         panel.minorticks_off()
+        panel.axhline(MOST_EPISODES, color="black", linewidth=0.5)
     panels[0].set_ylabel("Episodes")
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=5)
+    figure.legend(
+        *panels[0].get_legend_handles_labels(),
+        loc="outside lower center",
+        ncols=5,
+        fontsize="small",
+    )
     figure.savefig(path, dpi=85)
 
 
