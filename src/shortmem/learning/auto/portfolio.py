@@ -29,7 +29,7 @@ from shortmem.sources.batches import joined
 from shortmem.steps import Steps
 
 FIRST_SURVEY, SECOND_SURVEY = 4000, 30_000  # steps
-SECOND_SURVEY_AFTER = 50_000
+SECOND_SURVEY_STEPS, SECOND_SURVEY_EPISODES = 50_000, 400  # it waits for both
 FURTHER_STEPS = 60_000
 SURVEY_NUMBERS = 30_000_000
 SURVEY_EXPLORATION = 0.3
@@ -98,7 +98,8 @@ class Portfolio(Learner):
             owner = self.duels.champion.owner
             if self.duels.flawless or budget.spent or (owner and owner.learner.finished):
                 return
-            if self._surveys == 1 and budget.steps >= SECOND_SURVEY_AFTER and budget.fraction < 0.5:
+            due = budget.steps >= SECOND_SURVEY_STEPS and budget.episodes >= SECOND_SURVEY_EPISODES
+            if due and self._surveys == 1 and budget.fraction < 0.5:
                 yield from self._survey(Wavering.of(self.duels.champion.policy), SECOND_SURVEY)
         if self.duels.champion is self._chance and (
             failure := self.contenders[0].candidate.failure
