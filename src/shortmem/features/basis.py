@@ -24,10 +24,10 @@ END = -1  # ends a row of indices that is shorter than the others
 class Features(NamedTuple):
     """The features of some windows.
 
-    `indices` is int32 (windows, K) and lists the non-zero ones, at least one; None means all, in order.
-    `values` is float64 (windows, 1, K); None means ones. Each action then has its own column of
-    weights. Features of a window and an action have `values` (windows, actions, K) instead, and
-    share the first column.
+    `indices` is int32 (windows, K) and lists the non-zero ones, of which there is at least one.
+    None means all, in order. `values` is float64 (windows, 1, K), and None means ones. Each action
+    then has its own column of weights. Features of a window and an action have `values`
+    (windows, actions, K) instead, and share the first column.
     """
 
     indices: Ints | None

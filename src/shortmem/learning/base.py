@@ -13,6 +13,7 @@ from shortmem.compiled import Floats
 from shortmem.errors import InputError
 from shortmem.features import Basis, Layout, build_basis
 from shortmem.features.catalog import named_window
+from shortmem.features.tiles import Tiles
 from shortmem.learning.budget import Budget
 from shortmem.policies import Policy, WindowPolicy
 from shortmem.sources import BATCH, UNLIMITED, Source, Stream
@@ -102,7 +103,8 @@ class Task:
 
 def batch_size(basis: Basis) -> int:
     """Steps in a batch: fewer if each has so many features that they would crowd memory."""
-    return BATCH if basis.grows else min(max(BATCH_NUMBERS // basis.size, 64), BATCH)
+    sparse = basis.grows or isinstance(basis, Tiles)
+    return BATCH if sparse else min(max(BATCH_NUMBERS // basis.size, 64), BATCH)
 
 
 def reward_levels(rewards: Floats) -> Floats:

@@ -20,7 +20,7 @@ GROUP = 32
 
 
 class Simulation(NamedTuple):
-    """A model's dynamics, each lane's hidden state, and the arrays of a batch that a step writes."""
+    """A model's dynamics, each lane's hidden state, and the batch's arrays that a step writes."""
 
     moves: AliasTable
     emissions: AliasTable | None
