@@ -87,7 +87,7 @@ def play(
 def rollout_value(
     source: Source, policy: Policy, rng: np.random.Generator, episodes: int | None = None
 ) -> Value:
-    """The mean return of fresh episodes: that many, or what the source's allowance of steps buys."""
+    """The mean return of fresh episodes: that many, or what the source's allowance buys."""
     if episodes is not None and episodes < 2:
         raise InputError("an interval needs at least 2 episodes")
     source, policy = meet(source, policy)

@@ -15,7 +15,8 @@ def method_flags(
         str,
         Option(
             metavar="M",
-            help="auto, actor-critic, sarsa, watkins, q-learning, fitted-q, search, ucbvi, golf, olive or is-rl.",
+            help="auto, actor-critic, sarsa, watkins, q-learning, fitted-q, search, ucbvi, golf, "
+            "olive or is-rl.",
         ),
     ] = "auto",
     explore: Annotated[

@@ -9,7 +9,7 @@ from shortmem.compiled import Floats, Ints
 from shortmem.errors import InputError, TooLargeError
 from shortmem.models.episodic import EpisodicPOMDP, LinearDynamics, episodic_model
 from shortmem.models.limits import check_entries, check_sizes
-from shortmem.models.problems import _check_probabilities, _check_whole
+from shortmem.models.problems import check_probabilities, check_whole
 
 MAX_LEVELS = 10_000
 BEST_WORTH = 0.6  # of a cluster in the seeded problems, so that a rival may promise more
@@ -24,9 +24,9 @@ def lock(
     Nothing is seen until a last observation shows a win, which pays 1, or a loss. The secret wins
     with probability `win`, and any other sequence with probability `luck`.
     """
-    _check_whole(1, memory=memory, actions=actions)
-    _check_whole(0, seed=seed)
-    _check_probabilities(win=win, luck=luck)
+    check_whole(1, memory=memory, actions=actions)
+    check_whole(0, seed=seed)
+    check_probabilities(win=win, luck=luck)
     _check_size(memory + 1, 2, actions, 3)
     secret = np.random.default_rng(seed).integers(actions, size=memory)
     moves = np.zeros((memory, actions, 2, 2))  # The good state is the first, as is a win.
@@ -50,7 +50,7 @@ def hadamard(*, observations: int = 16, noisy: bool = False) -> EpisodicPOMDP:
     The first observation is uniform and means nothing. The first action earns 1/2 and the second
     3/4, after one step in the dark. With `noisy`, these are chances of earning 1.
     """
-    _check_whole(2, observations=observations)
+    check_whole(2, observations=observations)
     if observations & (observations - 1):
         raise InputError(f"observations must be a power of 2, not {observations}")
     _check_size(3, 2, 2, observations + 3)
@@ -112,11 +112,11 @@ def linear_mdp(
     only the place, and their cluster follows from the last state and action. The last observation
     pays what its cluster is worth.
     """
-    _check_whole(2, states=states, rank=rank)
-    _check_whole(1, actions=actions, memory=memory)
-    _check_whole(states, observations=observations)
-    _check_whole(memory + 1, horizon=horizon)
-    _check_whole(0, seed=seed)
+    check_whole(2, states=states, rank=rank)
+    check_whole(1, actions=actions, memory=memory)
+    check_whole(states, observations=observations)
+    check_whole(memory + 1, horizon=horizon)
+    check_whole(0, seed=seed)
     if states % rank:
         raise InputError(f"states must be a multiple of rank, and {states} is not one of {rank}")
     _check_size(horizon, states, actions, observations)

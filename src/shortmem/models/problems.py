@@ -18,7 +18,7 @@ def tiger(*, accuracy: float = 0.85, discount: float = 0.95) -> POMDP:
     Listening costs 1, and names the tiger's door with probability `accuracy`. The safe door pays
     10 and the tiger's costs 100. After either, the tiger is placed anew.
     """
-    _check_probabilities(accuracy=accuracy, discount=discount)
+    check_probabilities(accuracy=accuracy, discount=discount)
     sides = ("tiger-left", "tiger-right")
     even = np.full((2, 2), 0.5)
     return POMDP.from_arrays(
@@ -40,8 +40,8 @@ def t_maze(*, length: int = 4, discount: float = 0.98) -> POMDP:
     right turn pays 4 and the wrong one costs 0.1; both end the run. Walking into a wall costs
     0.1. The best value is 4 · discount^length, and takes a window of `length`, or one bit.
     """
-    _check_whole(1, length=length)
-    _check_probabilities(discount=discount)
+    check_whole(1, length=length)
+    check_probabilities(discount=discount)
     done = 2 * (length + 1)
     check_sizes(done + 1, 4, 5)
     states = np.arange(done)
@@ -85,7 +85,7 @@ def machine_repair(
     `accuracy`. A step costs `broken_cost` if the machine is broken, plus `repair_cost` for a
     repair. The machine starts out working or broken with equal chances.
     """
-    _check_probabilities(failure=failure, success=success, accuracy=accuracy, discount=discount)
+    check_probabilities(failure=failure, success=success, accuracy=accuracy, discount=discount)
     for name, cost in [("broken_cost", broken_cost), ("repair_cost", repair_cost)]:
         if not (isinstance(cost, Real) and 0 <= cost < inf):
             raise InputError(f"{name} must be a number of at least 0, not {cost!r}")
@@ -118,10 +118,10 @@ def random_model(
     observations, or all of them if there are fewer. Their probabilities are uniform on the
     simplex, rewards are uniform on [0, 1], and the start is uniform.
     """
-    _check_whole(1, states=states, actions=actions, observations=observations)
-    _check_whole(1, branching=branching, signals=signals)
-    _check_whole(0, seed=seed)
-    _check_probabilities(discount=discount)
+    check_whole(1, states=states, actions=actions, observations=observations)
+    check_whole(1, branching=branching, signals=signals)
+    check_whole(0, seed=seed)
+    check_probabilities(discount=discount)
     check_sizes(states, actions, observations)
     check_entries(states * actions * max(min(branching, states), min(signals, observations)))
     rng = np.random.default_rng(seed)
@@ -153,13 +153,13 @@ def _random_rows(rng: np.random.Generator, height: int, width: int, most: int) -
     return sparse.csr_array(parts, (height, width))
 
 
-def _check_probabilities(**values: float) -> None:
+def check_probabilities(**values: float) -> None:
     for name, value in values.items():
         if not (isinstance(value, Real) and 0 <= value <= 1):
             raise InputError(f"{name} must be a number between 0 and 1, not {value!r}")
 
 
-def _check_whole(least: int, **values: int) -> None:
+def check_whole(least: int, **values: int) -> None:
     for name, value in values.items():
         if not isinstance(value, Integral) or value < least:
             raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}")
