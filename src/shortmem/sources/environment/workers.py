@@ -21,6 +21,7 @@ from shortmem.sources.environment.spaces import SpacesInterface
 SECONDS_PER_PROCESS = 20e-6  # a step must take this long for each process that shares the lanes
 MOST_PROCESSES = 8
 TIMED_STEPS = 40
+WAKEFUL = 0.005  # seconds
 PATIENCE = 2.0  # seconds that a worker gets to close its environments
 
 
@@ -138,13 +139,22 @@ class SharedCopies(Copies):
             meanwhile()
         finally:
             try:
-                replies = {home: connections[home - 1].recv() for home in requests}
+                replies = {home: _receive(connections[home - 1]) for home in requests}
             except (EOFError, OSError) as error:
                 raise RuntimeError("the process that ran some of its copies has died") from error
         for reply in replies.values():
             if isinstance(reply, Exception):
                 raise reply
         return replies
+
+
+def _receive(connection: Any) -> Any:
+    """Stay awake for a moment first. Linux tends to wake a sleeper on the core of whoever woke it,
+    and the two would then take turns there."""
+    until = perf_counter() + WAKEFUL
+    while not connection.poll() and perf_counter() < until:
+        pass
+    return connection.recv()
 
 
 def _serve(connection: Any) -> None:
@@ -156,7 +166,7 @@ def _serve(connection: Any) -> None:
         make().close()
         connection.send(None)
         while True:
-            key, dropped, verb, *arguments = connection.recv()
+            key, dropped, verb, *arguments = _receive(connection)
             for old in dropped:
                 if old in streams:
                     streams.pop(old).close()
