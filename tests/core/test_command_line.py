@@ -30,7 +30,8 @@ def test_learn_then_evaluate(run):
     assert {"value", "interval", "window", "steps", "episodes", "learn_seconds"} <= set(learned)
     evaluated = json.loads(run("evaluate", "machine-repair", "p.npz", "--json")[1])
     uniform = json.loads(run("evaluate", "machine-repair", "uniform", "--json")[1])
-    assert 0 < evaluated["value"] == learned["value"] < uniform["value"]  # These are costs.
+    assert evaluated["value"] == pytest.approx(learned["value"], rel=1e-9)
+    assert 0 < learned["value"] < uniform["value"]  # These are costs.
 
 
 def test_info(run):

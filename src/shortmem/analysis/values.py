@@ -85,9 +85,16 @@ def play(
 
 
 def rollout_value(
-    source: Source, policy: Policy, rng: np.random.Generator, episodes: int | None = None
+    source: Source,
+    policy: Policy,
+    rng: np.random.Generator,
+    episodes: int | None = None,
+    steps: int | None = None,
 ) -> Value:
-    """The mean return of fresh episodes: that many, or what the source's allowance buys."""
+    """The mean return of fresh episodes: that many, or about what `steps` buys but at least a few."""
+    if steps is not None and steps < 0:
+        raise InputError(f"--steps cannot be {steps}")
+    allowance = source.evaluation_steps if steps is None else steps
     if episodes is not None and episodes < 2:
         raise InputError("an interval needs at least 2 episodes")
     source, policy = meet(source, policy)
@@ -104,12 +111,10 @@ def rollout_value(
         used.append(len(rewards))
         paid.extend([rewards.min(), rewards.max()] if len(rewards) else [])
 
-    long_ones = max(
-        source.evaluation_steps // (length or source.horizon or 1), FEWEST_LONG_EPISODES
-    )
+    long_ones = max(allowance // (length or source.horizon or 1), FEWEST_LONG_EPISODES)
     returns = play(stream, policy, episodes or min(FEWEST_EPISODES, long_ones), watch)
     if episodes is None:
-        affordable = min(source.evaluation_steps * len(returns) // sum(used), MOST_EPISODES)
+        affordable = min(allowance * len(returns) // sum(used), MOST_EPISODES)
         returns = np.append(returns, play(stream, policy, affordable - len(returns), watch))
     value = Value.of_sample(returns)
     if source.reward_range is None:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from os import PathLike
 from typing import Any
 
@@ -11,7 +10,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from shortmem import specs, storage
-from shortmem.analysis import Value, value_of
+from shortmem.analysis import Value, rollout_value, value_of
 from shortmem.commands.inputs import SOURCE_OPTIONS, count_jobs, open_policy, opened
 from shortmem.commands.plan import verdict
 from shortmem.commands.result import Result, python_only
@@ -24,11 +23,10 @@ from shortmem.policies import Policy
 from shortmem.policies.base import check_policy_path
 from shortmem.reporting.figures import check_plot_path
 from shortmem.sources import ModelSource, Source, new_generator
+from shortmem.sources.environment import EnvironmentSource
 from shortmem.sources.log import LogSource
 
 CURVE_POINTS = 200
-
-Appraisal = Callable[[Policy], tuple[Value, dict[str, Any]]]
 
 
 @dataclass(kw_only=True)
@@ -83,10 +81,10 @@ def learn(
 
     # BLAS threads would round differently for each number of jobs.
     with opened(source, discount, horizon, jobs, **source_options) as system, threadpool_limits(1):
-        appraise: Appraisal = partial(_appraise, system, evaluation_rng)
+        trial = None
         if isinstance(system, LogSource):
             trial = Trial(system, name, make, evaluation_rng, steps, episodes)
-            system, make, appraise = trial.training, trial.make, trial.judge
+            system, make = trial.training, trial.make
         specs.check_flags(f"--method {name}", make, options)
         if "explore" in options:
             options["explore"] = open_policy(options["explore"], system)
@@ -107,7 +105,11 @@ def learn(
         )
         try:
             if failure is None and not budget.stop.is_set():
-                value, findings = appraise(policy)
+                value, findings = (
+                    trial.judge(policy)
+                    if trial
+                    else _appraise(system, policy, evaluation_rng, budget)
+                )
                 value = value.signed(system.sign)
                 result.value, result.interval = value.mean, value.interval
                 result.value_episodes = value.episodes or None
@@ -143,9 +145,14 @@ def learn(
 
 
 def _appraise(
-    source: Source, rng: np.random.Generator, policy: Policy
+    source: Source, policy: Policy, rng: np.random.Generator, budget: Budget
 ) -> tuple[Value, dict[str, Any]]:
     """The policy's value in rewards and, where it is cheap to prove, its distance from the best."""
+    if isinstance(
+        source, EnvironmentSource
+    ):  # Its steps may be slow, so keep to the budget's scale.
+        steps = min(source.evaluation_steps, int(budget.steps / max(budget.fraction, 1e-9)))
+        return rollout_value(source, policy, rng, steps=steps), {}
     value = value_of(source, policy, rng)
     if isinstance(source, ModelSource) and value.exact:
         with suppress(TooLargeError):

@@ -8,7 +8,7 @@ clusters may stand for one symbol. All of this is arrays, so a saved policy need
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,9 +16,10 @@ import numpy as np
 from shortmem.arrays import within
 from shortmem.compiled import Floats, Ints, allocating_kernel
 from shortmem.errors import InputError, TooLargeError
-from shortmem.features.basis import Basis, Features
+from shortmem.features.basis import Features
 from shortmem.features.custom import function_to_load
 from shortmem.features.indicators import Indicators
+from shortmem.features.recoded import Recoded
 from shortmem.interface import Interface
 from shortmem.steps import Steps
 from shortmem.storage import Storable
@@ -201,7 +202,7 @@ class Codebook(Storable, kind="codebook"):
 
 
 @dataclass(eq=False, repr=False)
-class Decoded(Basis, kind="decoded"):
+class Decoded(Recoded, kind="decoded"):
     """An indicator basis over the symbols of a codebook."""
 
     codebook: Codebook
@@ -226,29 +227,6 @@ class Decoded(Basis, kind="decoded"):
         percept = self.codebook.percept
         own = percept.column_sizes, percept.n_readings, self.inner.n_actions
         return own == (interface.column_sizes, len(interface.readings), interface.n_actions)
-
-    def snapshot(self) -> Decoded:
-        return replace(self, inner=self.inner.snapshot())
-
-    @property
-    def window(self) -> int:
-        return self.inner.window
-
-    @property
-    def size(self) -> int:
-        return self.inner.size
-
-    @property
-    def grows(self) -> bool:
-        return True
-
-    @property
-    def one_hot(self) -> bool:
-        return self.inner.one_hot
-
-    @property
-    def oldest_age(self) -> int:
-        return self.inner.oldest_age
 
 
 @allocating_kernel

@@ -15,9 +15,10 @@ import numpy as np
 from shortmem import specs
 from shortmem.compiled import Floats, Ints, kernel
 from shortmem.errors import InputError, TooLargeError
-from shortmem.features.basis import Basis, Features, Layout
+from shortmem.features.basis import Features, Layout
 from shortmem.features.coordinates import standardiser
 from shortmem.features.indicators import Indicators, lags, suffixes, tabular
+from shortmem.features.recoded import Recoded
 from shortmem.features.stacks import sample_of, window_rows
 from shortmem.interface import Column, Interface
 from shortmem.steps import Steps
@@ -106,7 +107,7 @@ class Centres(Quantiser, kind="centres"):
 
 
 @dataclass(eq=False, repr=False)
-class Quantised(Basis, kind="quantised"):
+class Quantised(Recoded, kind="quantised"):
     """An indicator basis over the source's own columns, followed by those of a quantiser."""
 
     quantiser: Quantiser
@@ -137,36 +138,6 @@ class Quantised(Basis, kind="quantised"):
         sizes = interface.column_sizes + self.quantiser.sizes
         alike = (sizes, interface.n_actions) == (self.inner.column_sizes, self.inner.n_actions)
         return alike and self.quantiser.n_readings == len(interface.readings)
-
-    def snapshot(self) -> Quantised:
-        return Quantised(self.quantiser, self.inner.snapshot())
-
-    def backed_off(self, weights: Floats, visits: Floats) -> Floats:
-        return self.inner.backed_off(weights, visits)
-
-    @property
-    def window(self) -> int:
-        return self.inner.window
-
-    @property
-    def size(self) -> int:
-        return self.inner.size
-
-    @property
-    def grows(self) -> bool:
-        return self.inner.grows
-
-    @property
-    def one_hot(self) -> bool:
-        return self.inner.one_hot
-
-    @property
-    def remembered_rewards(self) -> Floats | None:
-        return self.inner.remembered_rewards
-
-    @property
-    def oldest_age(self) -> int:
-        return self.inner.oldest_age
 
 
 def quantised(layout: Layout, quantiser: Quantiser, over: str = "tabular") -> Quantised:
