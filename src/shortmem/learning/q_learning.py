@@ -14,6 +14,8 @@ from shortmem.learning.linear_values import LinearValues
 from shortmem.policies import Policy, WindowPolicy
 from shortmem.sources import meet
 
+REPORT_EVERY = 8  # batches
+
 
 class QLearning(Learner):
     def __init__(
@@ -37,12 +39,15 @@ class QLearning(Learner):
         self.stream = task.open(
             max(self.basis.window, self.behaviour.window), one_trajectory, restart
         )
+        self.batches = 0
 
     def advance(self, budget: Budget) -> None:
         batch = budget.collect(self.stream, self.behaviour, batch_size(self.basis))
         features = self.basis.encode_batch(batch)
         self.values.update(batch, features)
-        self.value = self.values.best_at(features, int(batch.anchors[0]))
+        if self.batches % REPORT_EVERY == 0:
+            self.value = self.values.best_at(features, int(batch.anchors[0]))
+        self.batches += 1
 
     def policy(self) -> WindowPolicy:
         self.values.check_drift()
