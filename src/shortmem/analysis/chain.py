@@ -87,7 +87,7 @@ def joint_chain(model: POMDP, policy: Policy, max_links: int = MAX_LINKS) -> Joi
         offsets.astype(np.int32),
     )
     transitions = sparse.csr_array(parts, shape=(done, done))
-    start = np.bincount(first_pairs, first_chances, minlength=done)
+    start = np.bincount(first_pairs, first_chances, minlength=done).astype(float)
     nodes, states = pairs.rows.T
     return JointChain(automaton, nodes, states, start, transitions, np.concatenate(rewards))
 

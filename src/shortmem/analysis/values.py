@@ -91,7 +91,7 @@ def rollout_value(
     episodes: int | None = None,
     steps: int | None = None,
 ) -> Value:
-    """The mean return of fresh episodes: that many, or about what `steps` buys but at least a few."""
+    """The mean return of fresh episodes: that many, or about what `steps` buys."""
     if steps is not None and steps < 0:
         raise InputError(f"--steps cannot be {steps}")
     allowance = source.evaluation_steps if steps is None else steps
