@@ -184,9 +184,8 @@ def test_auto_returns_the_best_policy_and_not_the_last(monkeypatch):
             learner.values.regression.weights *= -1
 
     monkeypatch.setattr(fitted_q.FittedQ, "_fit", sabotaged)
-    monkeypatch.setattr("shortmem.learning.auto.proposals.LEARNERS", dict.fromkeys(
-        ["fitted-q", "sarsa", "actor-critic"], fitted_q.FittedQ
-    ))  # fmt: skip
+    for method in ("sarsa", "actor-critic"):
+        monkeypatch.setitem(shortmem.learning.METHODS, method, fitted_q.FittedQ)
     unpaid = Faulty(Echo(1), 0, lambda shown, reward, *rest: (shown, reward - 1, *rest))
     assert shortmem.learn(unpaid, features="tabular", discount=0.5, steps=20_000).value == -1
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,11 @@ class Learner(ABC):
     def policy(self) -> Policy:
         """The best policy so far. Further learning does not change it."""
 
+    @property
+    def at_rest(self) -> bool:
+        """Whether its attributes hold all that it needs to carry on, as a checkpoint requires."""
+        return True
+
     def variants(self) -> list[Policy]:
         """Policies that are worth comparing on fresh episodes, if there is more than one."""
         return [self.policy()]
@@ -54,7 +60,7 @@ class Learner(ABC):
             self.value = latest if self.value is None else self.value + 0.05 * (latest - self.value)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Task:
     """The first argument of every method. The method's own options follow it, by keyword."""
 
@@ -68,24 +74,23 @@ class Task:
         if window is None:
             window = named_window(features)
         length = DEFAULT_WINDOW if window is None else window
+        sample = cache(partial(self.sample, length))
+        return build_basis(features, self.layout(length, sample, remember_rewards))
 
-        @cache
-        def sample() -> Steps:
-            uniform = WindowPolicy.uniform(self.source.interface)
-            steps = min(SAMPLE_STEPS, self.budget.steps_left // 4 + 1)
-            episodes = self.budget.episodes_left // 4 + 1
-            return self.budget.collect(self.source.open(self.rng, length), uniform, steps, episodes)
-
-        levels = None
+    def layout(self, window: int, sample: Callable[[], Steps], remember_rewards: bool) -> Layout:
+        source, levels = self.source, None
         if remember_rewards:
-            declared = self.source.possible_rewards()
+            declared = source.possible_rewards()
             levels = reward_levels(
                 sample().rewards[sample().kinds != IDLE] if declared is None else declared
             )
-        layout = Layout(
-            self.source.interface, length, self.source.horizon, levels, sample, self.rng
-        )
-        return build_basis(features, layout)
+        return Layout(source.interface, window, source.horizon, levels, sample, self.rng)
+
+    def sample(self, window: int, steps: int = SAMPLE_STEPS) -> Steps:
+        """A batch of random behaviour, for at most a quarter of what is left of the budget."""
+        budget, uniform = self.budget, WindowPolicy.uniform(self.source.interface)
+        limits = min(steps, budget.steps_left // 4 + 1), budget.episodes_left // 4 + 1
+        return budget.collect(self.source.open(self.rng, window), uniform, *limits)
 
     def open(self, window: int, one_trajectory: bool = False, restart: int | None = None) -> Stream:
         """A stream that restarts as the user asked."""

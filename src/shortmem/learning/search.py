@@ -16,7 +16,7 @@ from shortmem.compiled import Floats, Ints
 from shortmem.errors import TooLargeError
 from shortmem.features import Basis
 from shortmem.features.basis import END
-from shortmem.learning.base import SAMPLE_STEPS, Learner, Task
+from shortmem.learning.base import Learner, Task
 from shortmem.learning.budget import Budget
 from shortmem.learning.evolution import Evolution
 from shortmem.learning.trials import play
@@ -47,12 +47,7 @@ class Search(Learner):
         self.basis = task.basis(features, window, remember_rewards)
         self.stream = task.open(self.basis.window)
         if self.basis.grows:  # The search needs a fixed size: take the windows that chance meets.
-            budget = task.budget
-            limits = min(SAMPLE_STEPS, budget.steps_left // 4 + 1), budget.episodes_left // 4 + 1
-            stream = task.open(self.basis.window)
-            self.basis.encode_batch(
-                budget.collect(stream, WindowPolicy.uniform(interface), *limits)
-            )
+            self.basis.encode_batch(task.sample(self.basis.window))
         columns = 1 if self.basis.reads_action else interface.n_actions
         if self.basis.size * columns > MAX_WEIGHTS:
             raise TooLargeError(

@@ -1,20 +1,43 @@
 """The learners that race on a source with discrete observations and cheap steps."""
 
-from collections.abc import Mapping
-from functools import partial
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
+from shortmem import specs
+from shortmem.errors import DivergenceError, ShortmemError, TooLargeError
 from shortmem.features.catalog import named_window
-from shortmem.learning.actor_critic import ActorCritic
-from shortmem.learning.auto.race import Candidate
-from shortmem.learning.base import Task
-from shortmem.learning.sarsa import Sarsa, Watkins
+from shortmem.learning import METHODS
+from shortmem.learning.base import Learner, Task
 from shortmem.sources.lockstep import LONGEST_RESTART
 
-LEARNERS = {"actor-critic": ActorCritic, "sarsa": Sarsa, "watkins": Watkins}
 WORTH_A_CANDIDATE = {"steps": 300_000, "episodes": 1500, "seconds": 0.05}
-GOLF_WINDOW, GOLF_HORIZON = 2, 1000
+GOLF_WINDOW = 2
+GOLF_HORIZON = 1000  # the longest episodes that golf is tried on
+
+
+@dataclass(eq=False)
+class Candidate:
+    """`label` names its method, and describes it in the result. It is made on its first turn."""
+
+    label: dict[str, Any]
+    options: dict[str, Any]
+    learner: Learner | None = None
+    failure: ShortmemError | None = None
+
+    def make(self, task: Task, **changes: Any) -> Learner:
+        method = specs.look_up("method", self.label["method"], METHODS)
+        return method(task, **self.options | changes)
+
+    @contextmanager
+    def noting_failure(self) -> Iterator[None]:
+        """A candidate that diverges or outgrows a limit drops out, and the others go on."""
+        try:
+            yield
+        except (DivergenceError, TooLargeError) as error:
+            self.failure = error
 
 
 class Recipe(NamedTuple):
@@ -79,20 +102,16 @@ def discrete_candidates(
             "method": recipe.method,
             "features": chosen if isinstance(chosen, str) else "custom",
         } | options
-        make = partial(
-            LEARNERS[recipe.method], features=chosen, remember_rewards=remember_rewards, **options
-        )
-        candidates[str(label)] = Candidate(label, make)
+        options |= {"features": chosen, "remember_rewards": remember_rewards}
+        candidates[str(label)] = Candidate(label, options)
     field = list(candidates.values())
     if features is None and not remember_rewards and 0 < (task.source.horizon or 0) <= GOLF_HORIZON:
-        field.insert(2, _golf(GOLF_WINDOW if window is None else window))
+        options = golf_options(window)
+        field.insert(2, Candidate({"method": "golf"} | options, options))
     affordable = int(task.budget.limit / WORTH_A_CANDIDATE[task.budget.unit])
     return field[: max(affordable, 1)]
 
 
-def _golf(window: int) -> Candidate:
-    """It explores an episodic problem level by level, and needs no reward to lead it."""
-    from shortmem.learning.golf import golf
-
-    options: dict[str, Any] = {"features": "learned", "window": window}
-    return Candidate({"method": "golf"} | options, partial(golf, **options))
+def golf_options(window: int | None) -> dict[str, Any]:
+    """Golf explores an episodic problem level by level, and needs no reward to lead it."""
+    return {"features": "learned", "window": GOLF_WINDOW if window is None else window}

@@ -11,11 +11,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from shortmem.errors import DivergenceError, TooLargeError
 from shortmem.learning.auto.comparison import Entry
 from shortmem.learning.auto.duels import Duels
 from shortmem.learning.auto.proposals import Proposal, Proposals
@@ -49,6 +48,13 @@ class Contender:
     level: float | None = None  # what its recent policies were worth
 
 
+class Turn(NamedTuple):
+    contender: Contender
+    left: float  # of the budget, when it began
+    first_step: int
+    steps: float  # that its learner gets
+
+
 class Portfolio(Learner):
     def __init__(self, task: Task, propose: Proposals) -> None:
         self.task = task
@@ -58,10 +64,27 @@ class Portfolio(Learner):
         self.duels = Duels(task, self._chance)
         self._sample = Steps.blank(task.source.interface, 0)
         self._surveys = 0
-        self._turns = self._run()
+        self._turn: Turn | None = None
+        self._interlude: Iterator[None] | None = self._survey(self._chance.policy, FIRST_SURVEY)
+
+    @property
+    def at_rest(self) -> bool:
+        return self._interlude is None
 
     def advance(self, budget: Budget) -> None:
-        self.finished = next(self._turns, True) is True
+        """Let a learner take its turn, or go on with the duels and surveys between turns."""
+        if self._interlude is not None:
+            if next(self._interlude, "over"):
+                self._interlude = None
+        elif self._turn is None:
+            self._turn = self._begin_turn(contender) if (contender := self._next()) else None
+            self.finished = self._turn is None
+            failure = self.contenders[0].candidate.failure
+            if self.finished and self.duels.champion is self._chance and failure:
+                raise failure
+        elif not self._train(self._turn):
+            self._interlude = self._review(self._turn)
+            self._turn = None
         if len(self.duels.champion.returns):
             self.value = self.duels.champion.mean
 
@@ -84,27 +107,20 @@ class Portfolio(Learner):
                 return Entry(learner.policy(), contender.candidate)
         return self.duels.champion
 
-    def _run(self) -> Iterator[None]:
-        budget = self.task.budget
-        yield from self._survey(self.duels.champion.policy, FIRST_SURVEY)
-        while contender := self._next():
-            yield from self._turn(contender)
-            yield from self.duels.confirm()
-            if self.duels.flawless and not declared(self.task.source, "return_range"):
-                yield from self._look_further()
-            if self.duels.flawless:
-                yield from self._shorten()
-            # A learner finishes when it knows, from what the source declares, that it is optimal.
-            owner = self.duels.champion.owner
-            if self.duels.flawless or budget.spent or (owner and owner.learner.finished):
-                return
-            due = budget.steps >= SECOND_SURVEY_STEPS and budget.episodes >= SECOND_SURVEY_EPISODES
-            if due and self._surveys == 1 and budget.fraction < 0.5:
-                yield from self._survey(Wavering.of(self.duels.champion.policy), SECOND_SURVEY)
-        if self.duels.champion is self._chance and (
-            failure := self.contenders[0].candidate.failure
-        ):
-            raise failure
+    def _review(self, turn: Turn) -> Iterator[None]:
+        budget, duels = self.task.budget, self.duels
+        yield from self._judge(turn)
+        yield from duels.confirm()
+        if duels.flawless and not declared(self.task.source, "return_range"):
+            yield from self._look_further()
+        if duels.flawless:
+            yield from self._shorten()
+        # A learner finishes when it knows, from what the source declares, that it is optimal.
+        owner = duels.champion.owner
+        self.finished = bool(duels.flawless or budget.spent or (owner and owner.learner.finished))
+        due = budget.steps >= SECOND_SURVEY_STEPS and budget.episodes >= SECOND_SURVEY_EPISODES
+        if due and self._surveys == 1 and budget.fraction < 0.5 and not self.finished:
+            yield from self._survey(Wavering.of(duels.champion.policy), SECOND_SURVEY)
 
     def _look_further(self) -> Iterator[None]:
         """The most ever paid may be a decoy, so let golf search for a while before stopping."""
@@ -117,7 +133,7 @@ class Portfolio(Learner):
             ):
                 if not getattr(golf.learner, "exploring", True):
                     break
-                yield from self._turn(contender)
+                yield from self._whole_turn(contender)
             golf.reserve &= self.duels.flawless
 
     def _shorten(self) -> Iterator[None]:
@@ -136,7 +152,7 @@ class Portfolio(Learner):
             ):
                 if isinstance(candidate.learner, Search):
                     candidate.learner.imitate(self._sample)
-                yield from self._turn(contender)
+                yield from self._whole_turn(contender)
 
     def _survey(self, policy: Policy, steps: int) -> Iterator[None]:
         budget, source = self.task.budget, self.task.source
@@ -215,24 +231,35 @@ class Portfolio(Learner):
             return True
         return bool(contender.level >= returns.mean() - 3 * returns.std() / np.sqrt(len(returns)))
 
-    def _turn(self, contender: Contender) -> Iterator[None]:
-        budget, candidate, duels = self.task.budget, contender.candidate, self.duels
-        before, first_step = budget.left, budget.steps
+    def _whole_turn(self, contender: Contender) -> Iterator[None]:
+        turn = self._begin_turn(contender)
+        while self._train(turn):
+            yield
+        yield from self._judge(turn)
+
+    def _begin_turn(self, contender: Contender) -> Turn:
+        budget = self.task.budget
         steps = min(max(SHORTEST_TURN, TURN * budget.steps), self._steps_left() / 2)
-        try:
+        return Turn(contender, budget.left, budget.steps, steps)
+
+    def _train(self, turn: Turn) -> bool:
+        """Learn a little, and say whether the turn goes on."""
+        budget, candidate = self.task.budget, turn.contender.candidate
+        with candidate.noting_failure():
             if candidate.learner is None:
                 candidate.learner = candidate.make(self.task)
                 self._teach(candidate.learner, imitate=self._surveys > 1)
-            learner = candidate.learner
-            while not (budget.spent or learner.finished):
-                learner.advance(budget)
-                yield
-                if budget.steps - first_step >= steps:
-                    break
-            challengers = [Entry(policy, candidate) for policy in learner.variants()]
-        except (DivergenceError, TooLargeError) as error:
-            candidate.failure, challengers = error, []
+            if not (budget.spent or candidate.learner.finished):
+                candidate.learner.advance(budget)
+                return budget.steps - turn.first_step < turn.steps
+        return False
 
+    def _judge(self, turn: Turn) -> Iterator[None]:
+        budget, duels, contender = self.task.budget, self.duels, turn.contender
+        candidate, challengers = contender.candidate, []
+        if candidate.learner and not candidate.failure:
+            with candidate.noting_failure():
+                challengers = [Entry(policy, candidate) for policy in candidate.learner.variants()]
         levels = []
         for challenger in challengers:
             wanted = max(DUEL * budget.steps / duels.episode_length, len(duels.champion.returns), 8)
@@ -245,7 +272,7 @@ class Portfolio(Learner):
         if levels:
             level = max(levels)
             contender.level = level if contender.level is None else (contender.level + level) / 2
-        contender.used += before - budget.left
+        contender.used += turn.left - budget.left
 
     def _steps_left(self) -> float:
         """At the pace so far."""

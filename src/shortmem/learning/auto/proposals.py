@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -11,32 +11,20 @@ import numpy as np
 
 from shortmem.features import Basis, Indicators, Layout, build_basis
 from shortmem.features.catalog import named_window
+from shortmem.features.stacks import sample_of
 from shortmem.features.trie import NOTHING, Level
-from shortmem.learning.actor_critic import ActorCritic
-from shortmem.learning.auto.race import Candidate
+from shortmem.learning.auto.candidates import GOLF_HORIZON, Candidate, golf_options
 from shortmem.learning.auto.survey import linear_reach, opening_reach, reward_cues
-from shortmem.learning.base import DEFAULT_WINDOW, Learner, Task, reward_levels
-from shortmem.learning.fitted_q import FittedQ
-from shortmem.learning.sarsa import Sarsa, Watkins
-from shortmem.learning.search import Search
+from shortmem.learning.base import DEFAULT_WINDOW, Learner, Task
 from shortmem.sources.environment import EnvironmentSource
 from shortmem.steps import IDLE, TRUNCATED, Steps
 
 LONGEST_CUE = 64  # the windows that a survey looks through
 LONGEST_FILTER = 32
 SHORTEST_FILTER = 4  # tried even if the survey finds no use for the past, since it is only linear
-LONGEST_GOLF = 1000  # steps in an episode that golf is tried on
-GOLF_WINDOW = 2
 MOST_SEARCHED = 1000  # weights
 MOST_COLUMNS = 12
 MOST_LAGGED = 64  # columns times lags
-LEARNERS: dict[str, Callable[..., Learner]] = {
-    "actor-critic": ActorCritic,
-    "fitted-q": FittedQ,
-    "sarsa": Sarsa,
-    "search": Search,
-    "watkins": Watkins,
-}
 
 
 @dataclass(eq=False)
@@ -44,6 +32,18 @@ class Proposal(Candidate):
     role: Hashable = None  # shared by the proposals that different samples give for one idea
     refit: bool = False  # whether a new sample makes it a new learner, even with the same label
     reserve: bool = False  # whether it plays only when the run is about to stop early
+    sample: Steps | None = None  # that its basis is fitted to
+    horizon: int | None = None  # that it assumes, where the source states none
+
+    def make(self, task: Task, **changes: Any) -> Learner:
+        if (sample := self.sample) is not None:
+            options = self.options
+            layout = task.layout(options["window"], lambda: sample, options["remember_rewards"])
+            changes["features"] = build_basis(options["features"], layout)
+            changes["remember_rewards"] = False  # The basis has seen to that.
+        if (objective := (self.label.get("discount"), self.horizon)) != (None, None):
+            task = replace(task, source=task.source.with_objective(*objective))
+        return super().make(task, **changes)
 
 
 @dataclass(frozen=True)
@@ -62,15 +62,8 @@ class Proposals:
         return longest if window is None else window
 
     def __call__(self, sample: Steps) -> list[Proposal]:
-        source, levels = self.task.source, None
-        if self.remember_rewards:
-            declared = source.possible_rewards()
-            levels = reward_levels(
-                sample.rewards[sample.kinds != IDLE] if declared is None else declared
-            )
-        layout = Layout(
-            source.interface, self.history, source.horizon, levels, lambda: sample, self.task.rng
-        )
+        source = self.task.source
+        layout = self.task.layout(self.history, lambda: sample, self.remember_rewards)
         if self.features is not None:
             return list(self._with_features(layout))
         proposed = [*(self._continuous if source.interface.readings else self._discrete)(layout)]
@@ -134,19 +127,15 @@ class Proposals:
         flat = not unusual and len(np.unique(sample.returns)) <= 1
         limit = source.time_limit if isinstance(source, EnvironmentSource) and flat else None
         horizon = source.horizon or fixed or limit
-        if not horizon or horizon > LONGEST_GOLF:
-            return
-
-        window = GOLF_WINDOW if self.window is None else self.window
-
-        def make(task: Task) -> Learner:
-            from shortmem.learning.golf import golf
-
-            own = task.source if task.source.horizon else task.source.with_objective(None, horizon)
-            return golf(replace(task, source=own), window=window, features="learned")
-
-        label = {"method": "golf", "features": "learned", "window": window}
-        yield Proposal(label, make, role="golf", reserve=bool(unusual > len(ends) + 1))
+        if horizon and horizon <= GOLF_HORIZON:
+            options = golf_options(self.window)
+            yield Proposal(
+                {"method": "golf"} | options,
+                options,
+                role="golf",
+                reserve=bool(unusual > len(ends) + 1),
+                horizon=None if source.horizon else horizon,
+            )
 
     def _discrete(self, layout: Layout) -> Iterator[Proposal]:
         cues, lagged = reward_cues(layout), self._most_lags(layout)
@@ -207,13 +196,13 @@ class Proposals:
         label: dict[str, Any] = {"method": method, "features": name or features, "window": window}
         if discount is not None:
             label["discount"] = discount
-
-        def make(task: Task) -> Learner:
-            basis = build_basis(features, replace(layout, window=window))
-            if discount is not None:
-                task = replace(task, source=task.source.with_objective(discount, None))
-            return LEARNERS[method](task, features=basis)
-
+        options = {
+            "features": features,
+            "window": window,
+            "remember_rewards": self.remember_rewards,
+        }
         spec = features if isinstance(features, str) else ""
         role = method, spec, discount, min(window, 2)
-        return Proposal(label, make, role=role, refit="predictive" in spec)
+        return Proposal(
+            label, options, role=role, refit="predictive" in spec, sample=sample_of(layout)
+        )

@@ -9,13 +9,14 @@ budget in steps or episodes the result does not depend on the number of threads.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any
 
-from shortmem.errors import DivergenceError, ShortmemError, TooLargeError
-from shortmem.learning.auto.comparison import Entry, compare, ranked
+from shortmem.compiled import clock
+from shortmem.learning.auto.candidates import Candidate
+from shortmem.learning.auto.comparison import Comparison, Entry, ranked
 from shortmem.learning.base import Learner, Task
 from shortmem.learning.budget import Budget
 from shortmem.policies import Policy, WindowPolicy
@@ -23,17 +24,7 @@ from shortmem.policies import Policy, WindowPolicy
 LATER_ROUNDS = 1.3  # each round's share of the budget, over that of the one before
 COMPARING = 0.2  # the share of a round that goes to comparing
 FINALISTS = 2
-POLL_SECONDS = 0.1
-
-
-@dataclass(eq=False)
-class Candidate:
-    """`label` describes it in the result. `make` is called on its first turn."""
-
-    label: dict[str, Any]
-    make: Callable[[Task], Learner]
-    learner: Learner | None = None
-    failure: ShortmemError | None = None
+SLICE_SECONDS = 0.25  # after which the threads hand control back
 
 
 class Race(Learner):
@@ -41,99 +32,101 @@ class Race(Learner):
 
     def __init__(self, task: Task, candidates: Sequence[Candidate]) -> None:
         self.task = task
-        self.candidates = list(candidates)
+        self.field = list(candidates)
         self.champion: Entry | None = None
-        self._rngs = dict(zip(self.candidates, task.rng.spawn(len(candidates)), strict=True))
-        self._turns = self._run()
+        self._rngs = dict(zip(self.field, task.rng.spawn(len(candidates)), strict=True))
+        self._sizes = [len(self.field)]  # of the rounds to come, this one first
+        while self._sizes[-1] > FINALISTS:
+            self._sizes.append(max(self._sizes[-1] // 2, FINALISTS))
+        self._begin_round()
 
     def advance(self, budget: Budget) -> None:
-        self.finished = next(self._turns, True) is True
+        if self._comparison is None:
+            self._train(budget)
+        elif self._comparison.undecided:
+            budget.count(*self._comparison.play_pass(self._side_by_side))
+        else:
+            self._end_round(self._comparison.entries)
 
     def policy(self) -> Policy:
-        if self.task.budget.spent:  # What is under way ends at once, and may yet be the best.
-            for _ in self._turns:
-                pass
-        return (
-            self.champion.policy
-            if self.champion
-            else WindowPolicy.uniform(self.task.source.interface)
-        )
+        budget = self.task.budget
+        while budget.spent and not self.finished:  # The round under way may yet hold the best.
+            self.advance(budget)
+        if self.champion is None:
+            return WindowPolicy.uniform(self.task.source.interface)
+        return self.champion.policy
 
     def details(self) -> dict[str, Any]:
         return {"chosen": self.champion.owner.label} if self.champion else {}
 
-    def _run(self) -> Iterator[None]:
-        budget, field = self.task.budget, self.candidates
-        sizes = [len(field)]
-        while sizes[-1] > FINALISTS:
-            sizes.append(max(sizes[-1] // 2, FINALISTS))
-        weights = [LATER_ROUNDS**number for number in range(len(sizes))]
-        jobs = self.task.jobs if self.task.source.thread_safe else 1
-        with ThreadPoolExecutor(jobs) as pool:
-            for number, size in enumerate(sizes):
-                field = field[:size]
-                allowance = budget.left * weights[number] / sum(weights[number:])
-                yield from self._train(pool, jobs, field, allowance * (1 - COMPARING))
-                field = yield from self._judge(pool, field, min(allowance * COMPARING, budget.left))
-                if budget.spent or not field:
-                    return
+    @property
+    def _jobs(self) -> int:
+        return self.task.jobs if self.task.source.thread_safe else 1
 
-    def _train(
-        self, pool: ThreadPoolExecutor, jobs: int, field: list[Candidate], allowance: float
-    ) -> Iterator[None]:
-        budget = self.task.budget
-        turns = math.ceil(len(field) / jobs) if budget.unit == "seconds" else len(field)
-        shares: list[Budget] = []
+    def _side_by_side(self, work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+        with ThreadPoolExecutor(self._jobs) as pool:
+            return list(pool.map(work, items))
 
-        def train(candidate: Candidate) -> None:
-            share = budget.portion(allowance / turns)
-            shares.append(share)
-            try:
+    def _begin_round(self) -> None:
+        self.field = self.field[: self._sizes[0]]
+        weights = sum(LATER_ROUNDS**later for later in range(len(self._sizes)))
+        self._allowance = self.task.budget.left / weights
+        self._shares: dict[Candidate, Budget] = {}
+        self._comparison: Comparison | None = None
+
+    def _train(self, budget: Budget) -> None:
+        field, deadline = self.field, clock() + SLICE_SECONDS
+        turns = math.ceil(len(field) / self._jobs) if budget.unit == "seconds" else len(field)
+
+        def train(candidate: Candidate) -> tuple[int, int]:
+            if self._has_trained(candidate) or clock() > deadline:
+                return 0, 0
+            if candidate not in self._shares:
+                self._shares[candidate] = budget.portion(self._allowance * (1 - COMPARING) / turns)
+            share = self._shares[candidate]
+            steps, episodes = share.steps, share.episodes
+            with candidate.noting_failure():
                 if candidate.learner is None:
-                    candidate.learner = candidate.make(
-                        replace(self.task, rng=self._rngs[candidate], budget=share, jobs=1)
-                    )
-                while not (share.spent or candidate.learner.finished):
+                    own = replace(self.task, rng=self._rngs[candidate], budget=share, jobs=1)
+                    candidate.learner = candidate.make(own)
+                while not self._has_trained(candidate) and clock() <= deadline:
                     candidate.learner.advance(share)
-            except (DivergenceError, TooLargeError) as error:
-                candidate.failure = error
+            return share.steps - steps, share.episodes - episodes
 
-        steps, episodes = budget.steps, budget.episodes
-        futures = [pool.submit(train, candidate) for candidate in field]
-        running = True
-        while running:
-            running = bool(wait(futures, POLL_SECONDS).not_done)
-            budget.steps = steps + sum(share.steps for share in shares)
-            budget.episodes = episodes + sum(share.episodes for share in shares)
-            if self.champion is None:
-                values = [
-                    c.learner.value for c in field if c.learner and c.learner.value is not None
-                ]
-                self.value = max(values, default=None)
-            yield
-        for future in futures:
-            future.result()
+        for used in self._side_by_side(train, field):
+            budget.count(*used)
+        if self.champion is None:
+            values = [c.learner.value for c in field if c.learner and c.learner.value is not None]
+            self.value = max(values, default=None)
+        if all(map(self._has_trained, field)):
+            share = budget.portion(min(self._allowance * COMPARING, budget.left))
+            self._comparison = Comparison(self.task, self._entries(), share)
 
-    def _judge(
-        self, pool: ThreadPoolExecutor, field: list[Candidate], allowance: float
-    ) -> Generator[None, None, list[Candidate]]:
-        """Update the champion, and return the field with the best first."""
-        budget = self.task.budget
-        trained = [(c, c.learner) for c in field if c.learner and not c.failure]
+    def _has_trained(self, candidate: Candidate) -> bool:
+        """Whether it is done with this round."""
+        share, learner = self._shares.get(candidate), candidate.learner
+        return bool(candidate.failure or (share and learner and (share.spent or learner.finished)))
+
+    def _entries(self) -> list[Entry]:
+        """With no fresh episodes, their order decides: by training returns, unless cut short."""
+        trained = [(c, c.learner) for c in self.field if c.learner and not c.failure]
         trained.sort(key=lambda pair: math.inf if pair[1].value is None else -pair[1].value)
-        # With no fresh episodes, the order decides: by training returns, unless cut short.
         entries = [Entry(policy, c) for c, learner in trained for policy in learner.variants()]
         if self.champion:
-            place = 0 if budget.stop.is_set() else len(entries)
+            place = 0 if self.task.budget.stop.is_set() else len(entries)
             entries.insert(place, Entry(self.champion.policy, self.champion.owner))
         if not entries:
-            raise next(c.failure for c in field if c.failure)
-        if allowance >= (0 if budget.unit == "seconds" else 1):
-            share = budget.portion(allowance)
-            yield from compare(self.task.source, entries, share, self.task.rng, pool.map)
-            budget.count(share.steps, share.episodes)
+            raise next(c.failure for c in self.field if c.failure)
+        return entries
+
+    def _end_round(self, entries: list[Entry]) -> None:
         order = ranked(entries)
         self.champion = order[0]
         if len(self.champion.returns):
             self.value = self.champion.mean
-        return [c for c in dict.fromkeys(entry.owner for entry in order) if c in dict(trained)]
+        owners = dict.fromkeys(entry.owner for entry in order)
+        self.field = [c for c in owners if c in self.field and not c.failure]
+        del self._sizes[0]
+        self.finished = self.task.budget.spent or not (self.field and self._sizes)
+        if not self.finished:
+            self._begin_round()

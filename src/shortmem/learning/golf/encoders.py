@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
-from functools import partial
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -33,14 +33,14 @@ def read_encoder(
     if encoder is None:
         return Percept.over(interface), None
     name = getattr(encoder, "__name__", type(encoder).__name__)
-    unfitted = hasattr(encoder, "fit") and not isinstance(encoder, type) and not _is_fitted(encoder)
+    unfitted = _is_unfitted(encoder)
     if unfitted and hasattr(encoder, "fit_predict"):
         percept = Percept.over(interface)
         if not percept.width:
             raise InputError(
                 f"{name} needs vectors to cluster, and these observations are discrete"
             )
-        return percept, partial(_cluster, encoder)
+        return percept, UserClusterer(encoder)
     usable = hasattr(encoder, "transform") or (
         not unfitted and (hasattr(encoder, "predict") or callable(encoder))
     )
@@ -68,17 +68,24 @@ def read_encoder(
     return Encoder(*shape, name, result.shape[1] if result.ndim == 2 else 0, encoder), None
 
 
-def _is_fitted(estimator: Any) -> bool:
+def is_fitted_in_place(encoder: Any) -> bool:
+    """Whether learning would change the user's own object."""
+    return _is_unfitted(encoder) and not hasattr(encoder, "fit_predict")
+
+
+def _is_unfitted(estimator: Any) -> bool:
+    if not hasattr(estimator, "fit") or isinstance(estimator, type):
+        return False
     from sklearn.exceptions import NotFittedError
     from sklearn.utils.validation import check_is_fitted
 
     try:
         check_is_fitted(estimator)
     except NotFittedError:
-        return False
+        return True
     except (TypeError, AttributeError):  # It is not scikit-learn's, so it is used as it is.
         pass
-    return True
+    return False
 
 
 def _affine(transformer: Any, numbers: Floats) -> tuple[Floats, Floats] | None:
@@ -99,23 +106,28 @@ def _affine(transformer: Any, numbers: Floats) -> tuple[Floats, Floats] | None:
     return (matrix, offset) if fits else None
 
 
-def _cluster(prototype: Any, points: Floats, rng: np.random.Generator) -> Ints:
-    """Cluster some of the points, and give the others the label of the nearest of those."""
-    from sklearn.base import clone
-    from sklearn.metrics import pairwise_distances_argmin
+@dataclass
+class UserClusterer:
+    """Clusters some of the points, and gives the others the label of the nearest of those."""
 
-    estimator = clone(prototype)
-    seeds = [key for key in estimator.get_params() if key.endswith("random_state")]
-    estimator.set_params(**dict.fromkeys(seeds, int(rng.integers(2**31))))
-    fitted = points[some(np.arange(len(points)), CLUSTERED, rng)]
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Clusterers warn of duplicates, which are common here.
-        try:
-            labels = np.asarray(estimator.fit_predict(fitted))
-        except ValueError as error:
-            if len(fitted) < CLUSTERED:  # There may be fewer points than clusters.
-                return np.zeros(len(points), np.int64)
-            raise InputError(f"{type(prototype).__name__} failed: {error}") from error
-    if hasattr(estimator, "predict"):
-        return estimator.predict(points)
-    return labels[pairwise_distances_argmin(points, fitted)]
+    prototype: Any
+
+    def __call__(self, points: Floats, rng: np.random.Generator) -> Ints:
+        from sklearn.base import clone
+        from sklearn.metrics import pairwise_distances_argmin
+
+        estimator = clone(self.prototype)
+        seeds = [key for key in estimator.get_params() if key.endswith("random_state")]
+        estimator.set_params(**dict.fromkeys(seeds, int(rng.integers(2**31))))
+        fitted = points[some(np.arange(len(points)), CLUSTERED, rng)]
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # Clusterers warn of duplicates, which are common here.
+            try:
+                labels = np.asarray(estimator.fit_predict(fitted))
+            except ValueError as error:
+                if len(fitted) < CLUSTERED:  # There may be fewer points than clusters.
+                    return np.zeros(len(points), np.int64)
+                raise InputError(f"{type(self.prototype).__name__} failed: {error}") from error
+        if hasattr(estimator, "predict"):
+            return estimator.predict(points)
+        return labels[pairwise_distances_argmin(points, fitted)]

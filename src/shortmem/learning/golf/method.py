@@ -1,6 +1,7 @@
 """`--method golf`, which picks the kind of class."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from shortmem import specs
@@ -14,9 +15,7 @@ from shortmem.learning.golf.guided import Estimates, GuidedGolf
 from shortmem.learning.golf.learned import LearnedClass
 from shortmem.learning.golf.linear import PRACTICAL_RADIUS, LinearClass
 from shortmem.learning.golf.loop import GolfLoop
-from shortmem.policies import WindowPolicy
 from shortmem.policies.function_class import FiniteClass
-from shortmem.steps import Steps
 
 LEARNED = "learned"
 COLLECTIONS = ("guided", "paper")
@@ -72,7 +71,8 @@ def golf(
         )
         window = DEFAULT_WINDOW if window is None else window
         check_window(window)
-        percept, clusterer = read_encoder(encoder, source.interface, lambda: _sample(task))
+        sample = partial(task.sample, 0, SAMPLE_STEPS)
+        percept, clusterer = read_encoder(encoder, source.interface, sample)
         window = min(window, horizon_of(source, "golf") - 1)
         hindsight = window == 0 and collection != "paper"
         candidates = LearnedClass(source, percept, window, task.rng, clusterer, hindsight)
@@ -100,10 +100,3 @@ def _with_horizon(task: Task) -> Task:
     if horizon_of(source, "golf") > MAX_HORIZON:
         raise TooLargeError(f"golf learns each step apart, so --horizon is {MAX_HORIZON:,} at most")
     return replace(task, source=source)
-
-
-def _sample(task: Task) -> Steps:
-    budget, uniform = task.budget, WindowPolicy.uniform(task.source.interface)
-    steps = min(SAMPLE_STEPS, budget.steps_left // 4 + 1)
-    stream = task.source.open(task.rng, 0)
-    return budget.collect(stream, uniform, steps, budget.episodes_left // 4 + 1)
