@@ -10,6 +10,7 @@ import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import fields
+from hashlib import sha256
 from os import PathLike, fsync
 from pathlib import Path
 from secrets import token_hex
@@ -21,6 +22,7 @@ import numpy as np
 from shortmem.errors import InputError
 
 FORMAT_VERSION = 1
+DIGEST = "sha256:"
 
 FilePath = str | PathLike[str]
 
@@ -41,23 +43,42 @@ class Storable:
         return {f.name: getattr(self, f.name) for f in fields(self) if f.init}  # type: ignore[arg-type]
 
 
-def save(value: Storable, path: FilePath) -> None:
+def save(value: Storable, path: FilePath, compress: bool = True) -> None:
     arrays: dict[str, Any] = {}
     metadata = {"format": "shortmem", "version": FORMAT_VERSION, "root": _pack(value, arrays)}
+    write = np.savez_compressed if compress else np.savez
     with replacing(path) as file:
-        np.savez_compressed(file, metadata=np.array(json.dumps(metadata).encode()), **arrays)
+        write(file, metadata=np.array(json.dumps(metadata).encode()), **arrays)
 
 
 def load(path: FilePath) -> Storable:
+    with reading(path), Path(path).open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+        metadata = json.loads(archive["metadata"].item())
+        if metadata["version"] > FORMAT_VERSION:
+            raise InputError(
+                f"it has format version {metadata['version']}, and this shortmem reads up to "
+                f"{FORMAT_VERSION}. Upgrade shortmem."
+            )
+        return _unpack(metadata["root"], archive)
+
+
+def digest(value: Any) -> str:
+    """A checksum of what `save` would write. A function or another object counts as its name."""
+    arrays: dict[str, Any] = {}
+    text = json.dumps(
+        _pack(value, arrays), default=lambda item: getattr(item, "__name__", type(item).__name__)
+    )
+    checksum = sha256(text.encode())
+    for array in arrays.values():
+        checksum.update(array.tobytes())
+    return DIGEST + checksum.hexdigest()
+
+
+@contextmanager
+def reading(path: FilePath) -> Iterator[None]:
+    """Turn whatever goes wrong in reading a saved file into one message."""
     try:
-        with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-            metadata = json.loads(archive["metadata"].item())
-            if metadata["version"] > FORMAT_VERSION:
-                raise InputError(
-                    f"it has format version {metadata['version']}, and this shortmem reads up to "
-                    f"{FORMAT_VERSION}. Upgrade shortmem."
-                )
-            return _unpack(metadata["root"], archive)
+        yield
     except InputError as error:
         raise InputError(f"cannot load {path}: {error}") from error
     except OSError as error:
@@ -70,6 +91,7 @@ def load(path: FilePath) -> Storable:
         TypeError,
         ValueError,
         AttributeError,
+        ImportError,
         RuntimeError,
     ) as error:
         raise InputError(f"{path} is damaged, or shortmem did not save it ({error})") from error
@@ -92,10 +114,21 @@ def check_writable(path: FilePath) -> None:
         pass
 
 
+def remove_drafts(path: FilePath) -> None:
+    """Clear away what a process left that was killed while it wrote `path`."""
+    target = Path(path).resolve()
+    for draft in target.parent.glob(_draft_name(target, "*")):
+        draft.unlink(missing_ok=True)
+
+
+def _draft_name(target: Path, token: str) -> str:
+    return f".shortmem-{zlib.crc32(bytes(target)):08x}-{token}.part"
+
+
 @contextmanager
 def _draft(path: FilePath) -> Iterator[Path]:
     target = Path(path).resolve()
-    draft = target.parent / f".shortmem-{token_hex(6)}.part"
+    draft = target.parent / _draft_name(target, token_hex(4))
     try:
         if target.exists() and not target.is_file():
             raise InputError(f"cannot write {path}: it is a folder or a device, not a file")

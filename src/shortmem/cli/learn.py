@@ -1,4 +1,5 @@
 from functools import partial
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
@@ -38,6 +39,10 @@ def method_flags(
     ] = None,
     out: flags.Out = None,
     plot: flags.Plot = None,
+    checkpoint: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Save the run here as it goes. The same command resumes it."),
+    ] = None,
     seed: flags.Seed = 0,
     jobs: flags.Jobs = None,
 ) -> None:

@@ -11,13 +11,15 @@ from threadpoolctl import threadpool_limits
 
 from shortmem import specs, storage
 from shortmem.analysis import Value, rollout_value, value_of
-from shortmem.commands.inputs import SOURCE_OPTIONS, count_jobs, open_policy, opened
+from shortmem.commands.inputs import count_jobs, open_policy, opened, take_source_options
 from shortmem.commands.plan import verdict
 from shortmem.commands.result import Result, python_only
 from shortmem.commands.running import Progress, budget_for, stopping_on_interrupt
 from shortmem.errors import Interrupted, SourceError, TooLargeError
+from shortmem.formats.checkpoints import Checkpoint, check_checkpoint_path
 from shortmem.learning import METHODS, Budget, Learner, Task
 from shortmem.learning.offline.trial import Trial
+from shortmem.learning.run import Run
 from shortmem.planning import rough_upper_bound, showing_rewards
 from shortmem.policies import Policy
 from shortmem.policies.base import check_policy_path
@@ -25,8 +27,6 @@ from shortmem.reporting.figures import check_plot_path
 from shortmem.sources import ModelSource, Source, new_generator
 from shortmem.sources.environment import EnvironmentSource
 from shortmem.sources.log import LogSource
-
-CURVE_POINTS = 200
 
 
 @dataclass(kw_only=True)
@@ -43,8 +43,15 @@ class Learned(Result):
     steps: int
     episodes: int
     learn_seconds: float
+    resumed_at: int | None = None  # the steps that a checkpoint held
     seed: int
     out: str | None = None
+
+    def record(self, value: Value, optimal: Any = None, gap: Any = None, **findings: Any) -> None:
+        self.value, self.interval = value.mean, value.interval
+        self.value_episodes = value.episodes or None
+        self.optimal, self.gap = optimal, gap
+        self.details |= findings
 
 
 def learn(
@@ -60,22 +67,26 @@ def learn(
     jobs: int | None = None,
     out: storage.FilePath | None = None,
     plot: storage.FilePath | None = None,
+    checkpoint: storage.FilePath | None = None,
     progress: Progress | None = None,
     **options: Any,
 ) -> Learned:
     """Learn a policy within one budget, and value it on experience that did not shape it.
 
     `options` are the method's, such as `window` and `features`, and the source's. Ctrl-C raises
-    `Interrupted`, whose `result` holds the best policy so far, after saving it to `out`.
+    `Interrupted`, whose `result` holds the best policy so far, after saving it to `out`. The run
+    is saved to `checkpoint` as it goes, and the same call carries on from there.
     """
     options = specs.given(**options)
-    source_options = {key: options.pop(key) for key in SOURCE_OPTIONS if key in options}
+    source_options = take_source_options(source, options)
     make = method if callable(method) else specs.look_up("method", method.lower(), METHODS)
     name = method.lower() if isinstance(method, str) else getattr(method, "__name__", "custom")
     if out is not None:
         check_policy_path(out)
     if plot is not None:
         check_plot_path(plot)
+    if checkpoint is not None:
+        check_checkpoint_path(checkpoint, out, plot)
     training_rng, evaluation_rng = new_generator(seed).spawn(2)
     jobs = count_jobs(jobs)
 
@@ -89,8 +100,19 @@ def learn(
         if "explore" in options:
             options["explore"] = open_policy(options["explore"], system)
         budget = budget_for(system, steps, episodes, seconds)
-        learner = make(Task(system, training_rng, budget, jobs), **options)
-        curve, failure = _train(learner, budget, system.sign, progress)
+        settings = {budget.unit: budget.limit} | specs.given(discount=discount, horizon=horizon)
+        settings |= options | source_options
+        saved, run = None, None
+        if checkpoint is not None:
+            asked = {"method": name, "seed": seed} | settings
+            saved = Checkpoint(checkpoint, system, asked, budget.stop)
+            run = saved.load()
+        if run is None:
+            task = Task(system, training_rng, budget, jobs)
+            run = Run(task, make(task, **options))
+        run.task.jobs, budget, learner = jobs, run.task.budget, run.learner
+        resumed_at = budget.steps if saved and saved.resumed else None
+        failure = _train(run, saved, progress)
         learn_seconds, policy = budget.seconds, learner.policy()
         result = Learned(
             policy=policy,
@@ -100,6 +122,7 @@ def learn(
             steps=budget.steps,
             episodes=budget.episodes,
             learn_seconds=learn_seconds,
+            resumed_at=resumed_at,
             seed=seed,
             details=learner.details(),
         )
@@ -110,25 +133,21 @@ def learn(
                     if trial
                     else _appraise(system, policy, evaluation_rng, budget)
                 )
-                value = value.signed(system.sign)
-                result.value, result.interval = value.mean, value.interval
-                result.value_episodes = value.episodes or None
-                result.optimal, result.gap = (
-                    findings.pop("optimal", None),
-                    findings.pop("gap", None),
-                )
-                result.details |= findings
+                result.record(value.signed(system.sign), **findings)
         except KeyboardInterrupt:
             budget.stop.set()
         except SourceError as error:
             failure = error
 
-    settings = {budget.unit: budget.limit} | specs.given(discount=discount, horizon=horizon)
-    for key, option in (options | source_options).items():
+    for key, option in settings.items():
         settings[key] = option if isinstance(option, str | int | float) else type(option).__name__
     if isinstance(source, str | PathLike):
         settings["source"] = str(source)
-    policy.notes = result.as_dict() | {"settings": settings, "curve": curve}
+    if trial and steps is None:  # A log's default budget is all of it.
+        settings.pop("steps", None)
+    objective = "cost" if system.sign < 0 else "reward"
+    notes = {"objective": objective, "settings": settings, "curve": run.curve}
+    policy.notes = result.as_dict() | notes
     if out is not None:
         policy.save(out)
         result.out = str(out)
@@ -148,9 +167,8 @@ def _appraise(
     source: Source, policy: Policy, rng: np.random.Generator, budget: Budget
 ) -> tuple[Value, dict[str, Any]]:
     """The policy's value in rewards and, where it is cheap to prove, its distance from the best."""
-    if isinstance(
-        source, EnvironmentSource
-    ):  # Its steps may be slow, so keep to the budget's scale.
+    if isinstance(source, EnvironmentSource):
+        # Its steps may be slow, so keep to the budget's scale.
         steps = min(source.evaluation_steps, int(budget.steps / max(budget.fraction, 1e-9)))
         return rollout_value(source, policy, rng, steps=steps), {}
     value = value_of(source, policy, rng)
@@ -162,22 +180,19 @@ def _appraise(
     return value, {}
 
 
-def _train(
-    learner: Learner, budget: Budget, sign: float, progress: Progress | None
-) -> tuple[list[tuple[int, float]], SourceError | None]:
-    """Spend the budget. Returns the learning curve, and the source's error if it failed."""
-    curve: list[tuple[int, float]] = []
-    next_point = 0.0
+def _train(run: Run, saved: Checkpoint | None, progress: Progress | None) -> SourceError | None:
+    """Spend the budget. Returns the source's error if it failed."""
+    budget = run.task.budget
     with stopping_on_interrupt(budget.stop):
-        while not (budget.spent or learner.finished):
+        while not run.over:
+            if saved is not None:
+                saved.save_if_due(run)
             try:
-                learner.advance(budget)
+                run.advance()
             except SourceError as error:
-                return curve, error
-            value = None if learner.value is None else sign * learner.value
-            if value is not None and budget.fraction >= next_point:
-                curve.append((budget.steps, value))
-                next_point = budget.fraction + 1 / CURVE_POINTS
+                return error
             if progress is not None:
-                progress(budget.fraction, value)
-    return curve, None
+                progress(budget.fraction, run.value)
+        if saved is not None:
+            saved.save(run)
+    return None

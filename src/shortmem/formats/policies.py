@@ -11,6 +11,7 @@ import shortmem.sources.log_interface  # noqa: F401
 from shortmem import storage
 from shortmem.errors import InputError
 from shortmem.features.custom import function_to_load
+from shortmem.formats.checkpoints import SavedRun
 from shortmem.formats.controller_json import read_controller
 from shortmem.policies import Policy
 
@@ -27,6 +28,10 @@ def load_policy(path: storage.FilePath, features: Any = None) -> Policy:
         policy = storage.load(path)
     finally:
         function_to_load.reset(token)
+    if isinstance(policy, SavedRun):
+        raise InputError(
+            f"{path} is a checkpoint, not a policy. Repeat its `learn` command, with --out."
+        )
     if not isinstance(policy, Policy):
         raise InputError(f"{path} is not a policy")
     return policy

@@ -35,6 +35,13 @@ class Budget:
         self.stop = Event()  # set to end the run at the next batch
         self._started = clock()
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A checkpoint keeps the time used, so the clock stands still until the run resumes."""
+        return vars(self) | {"_started": -self.seconds}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _started=clock() + state["_started"])
+
     @property
     def seconds(self) -> float:
         return clock() - self._started
@@ -73,9 +80,8 @@ class Budget:
         paced: bool = True,
     ) -> Steps:
         """A batch that stays within the budget, and is counted."""
-        if (
-            paced and self.unit == "seconds"
-        ):  # A slow source must not overrun, so go by the pace so far.
+        if paced and self.unit == "seconds":
+            # A slow source must not overrun, so go by the pace so far.
             pace = self.steps / max(self.seconds, 1e-4)
             steps = min(steps, max(int(pace * min(self.left, LONGEST_BATCH_SECONDS)), 16))
         batch = stream.collect(

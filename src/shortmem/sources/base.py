@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from dataclasses import fields, is_dataclass
 from typing import Any
 
 import numpy as np
@@ -65,6 +66,12 @@ class Source(ABC):
     def describe(self) -> dict[str, Any]:
         """What `info` reports."""
         return {"actions": self.interface.n_actions, "horizon": self.horizon}
+
+    def identity(self) -> list[Any]:
+        """What tells it from any other source, as plain data. A checkpoint keeps its digest."""
+        settings = fields(self) if is_dataclass(self) else ()
+        own: list[Any] = [getattr(self, setting.name) for setting in settings]
+        return [self.interface, self.discount, self.horizon, self.name, *own]
 
     def possible_rewards(self) -> Floats | None:
         """The rewards that can be paid, if the source declares them as it does its observations."""

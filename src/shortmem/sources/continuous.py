@@ -51,6 +51,9 @@ class GaussianSource(Source):
     def with_objective(self, discount: float | None, horizon: int | None) -> GaussianSource:
         return GaussianSource(self.model.with_objective(discount, horizon))
 
+    def identity(self) -> list[Any]:
+        return [*self.hidden.identity(), self.model.means, self.model.deviations]
+
     def possible_rewards(self) -> Floats:
         return self.hidden.possible_rewards()
 

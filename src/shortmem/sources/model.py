@@ -91,6 +91,15 @@ class ModelSource(Source):
     def with_objective(self, discount: float | None, horizon: int | None) -> ModelSource:
         return ModelSource(self.model.with_objective(discount, horizon))
 
+    def identity(self) -> list[Any]:
+        model = self.model
+        tables = model.transitions, model.emissions, model.opening
+        entries = [
+            (each.indptr.astype(int), each.indices.astype(int), each.data) for each in tables
+        ]
+        paid = model.rewards, model.payoffs
+        return [self.interface, self.discount, self.horizon, model.start, *entries, *paid]
+
     def possible_rewards(self) -> Floats:
         return self.dynamics.rewards
 

@@ -103,12 +103,15 @@ class EnvironmentSource(Source):
         # The environment truncates by itself, so this only guards against one that never does.
         guard = max(self.time_limit or 0, LONGEST_EPISODE)
         length = min(length or self.horizon or guard, MAX_AGE)
+        return EnvironmentStream(self, rng, window, length)
+
+    def lanes_for(self, stream: EnvironmentStream) -> Lanes:
+        """Copies that last as long as the stream does, if the environment can be copied."""
         if self._workers is None:
-            return EnvironmentStream(self, self._only_lanes(), rng, window, length)
+            return self._only_lanes()
         lanes = SharedCopies(self.own, COPIES, self._workers)
-        stream = EnvironmentStream(self, lanes, rng, window, length)
         self._closers.append(weakref.finalize(stream, lanes.close))
-        return stream
+        return lanes
 
     @property
     def longest_episode(self) -> int:

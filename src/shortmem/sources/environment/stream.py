@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,7 +18,6 @@ from shortmem.errors import InputError, ShortmemError, SourceError
 from shortmem.policies import Policy
 from shortmem.sources.base import UNLIMITED, Stream
 from shortmem.sources.batches import joined, take
-from shortmem.sources.environment.lanes import Lanes
 from shortmem.sources.environment.recording import BAD_REWARD, FINE, record_start, record_step
 from shortmem.steps import IDLE, MAX_AGE, Steps
 
@@ -38,15 +37,10 @@ class EnvironmentStream(Stream):
     """Episodes are numbered as they start, and `finished` holds the numbers of the last returns."""
 
     def __init__(
-        self,
-        source: EnvironmentSource,
-        lanes: Lanes,
-        rng: np.random.Generator,
-        window: int,
-        length: int,
+        self, source: EnvironmentSource, rng: np.random.Generator, window: int, length: int
     ) -> None:
         self.source = source
-        self.lanes = lanes
+        self.lanes = lanes = source.lanes_for(self)
         self.rng = rng
         self.window = window
         self.length = length
@@ -65,6 +59,13 @@ class EnvironmentStream(Stream):
         self._started = 0
         self._seeds: Sequence[int] = ()
         self._token = object()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A checkpoint cannot hold an environment, so a resumed run starts new episodes."""
+        return {name: getattr(self, name) for name in ("source", "rng", "window", "length")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        EnvironmentStream.__init__(self, **state)
 
     def restart(self, seeds: Sequence[int] = ()) -> None:
         """Give up the episodes under way, and number the next from 0.
