@@ -13,11 +13,11 @@ from shortmem import POMDP, TooLargeError, load_model
 from shortmem.compiled import clock
 from shortmem.models.problems import random_model, t_maze, tiger
 from shortmem.planning import Planner, optimal_bracket, rough_upper_bound, showing_rewards
+from shortmem.planning.beliefs.partition import partition
+from shortmem.planning.beliefs.task import Task
 from shortmem.planning.deadline import Deadline
 from shortmem.planning.fixed_point import descend
-from shortmem.planning.partition import partition
 from shortmem.planning.steady import endless, horizon_bound
-from shortmem.planning.task import Task
 
 
 def brute_force(model, steps, sees_rewards=False):

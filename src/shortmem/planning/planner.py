@@ -15,16 +15,16 @@ from shortmem.analysis import Value, exact_value
 from shortmem.compiled import clock
 from shortmem.errors import TooLargeError
 from shortmem.models import POMDP
-from shortmem.planning.contexts import Contexts
+from shortmem.planning.beliefs.space import Space
+from shortmem.planning.beliefs.task import Task
+from shortmem.planning.bounds.search import Search
+from shortmem.planning.controllers.graphs import Valued
+from shortmem.planning.controllers.wiring import controller_of, graph_of
 from shortmem.planning.deadline import Deadline
-from shortmem.planning.graphs import Valued
-from shortmem.planning.search import Search
-from shortmem.planning.shrink import Shrinker
-from shortmem.planning.space import Space
+from shortmem.planning.fitting.contexts import Contexts
+from shortmem.planning.fitting.shrink import Shrinker
+from shortmem.planning.fitting.windows import WindowSearch
 from shortmem.planning.steady import endless, horizon_bound, unrolling_seconds
-from shortmem.planning.task import Task
-from shortmem.planning.windows import WindowSearch
-from shortmem.planning.wiring import controller_of, graph_of
 from shortmem.policies import Controller, Policy
 
 VALUING_SECONDS = 30.0

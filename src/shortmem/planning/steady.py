@@ -14,9 +14,9 @@ from dataclasses import replace
 import numpy as np
 
 from shortmem.models import POMDP
+from shortmem.planning.beliefs.task import reachable_entries
+from shortmem.planning.bounds.search import Search
 from shortmem.planning.deadline import Deadline
-from shortmem.planning.search import Search
-from shortmem.planning.task import reachable_entries
 
 LONGEST_LOOKAHEAD = 1000
 STEP_SECONDS, ENTRY_SECONDS = 2e-4, 3e-7

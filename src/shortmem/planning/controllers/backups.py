@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from shortmem.compiled import Floats, Ints, inline, kernel
+from shortmem.planning.beliefs.motion import branches_of, load, pull, push, successor
+from shortmem.planning.beliefs.space import Scratch, Space, Tables
+from shortmem.planning.beliefs.stacks import Stack, row_of
 from shortmem.planning.compiling import boolean, integer
+from shortmem.planning.controllers.graphs import UNUSED
+from shortmem.planning.controllers.library import COUNT, FULL, Library, add, best, highest
 from shortmem.planning.deadline import Deadline, batches
-from shortmem.planning.graphs import UNUSED
-from shortmem.planning.library import COUNT, FULL, Library, add, best, highest
-from shortmem.planning.motion import branches_of, load, pull, push, successor
-from shortmem.planning.space import Scratch, Space, Tables
-from shortmem.planning.stacks import Stack, row_of
 
 ANY = -1  # an action that the backup is to choose
 

@@ -16,11 +16,11 @@ from scipy.sparse.csgraph import breadth_first_order
 
 from shortmem.arrays import expand
 from shortmem.compiled import Floats, Ints, kernel
+from shortmem.planning.beliefs.motion import add_shown, branches_of, pull, push, successor
+from shortmem.planning.beliefs.space import Scratch, Space, Tables
+from shortmem.planning.beliefs.stacks import Stack, row_of
 from shortmem.planning.deadline import Deadline
 from shortmem.planning.fixed_point import ROUNDING, repeats_for, settle
-from shortmem.planning.motion import add_shown, branches_of, pull, push, successor
-from shortmem.planning.space import Scratch, Space, Tables
-from shortmem.planning.stacks import Stack, row_of
 
 UNUSED = -1
 HOPE = 0.1  # the share of its proven margin of error by which a value might really rise

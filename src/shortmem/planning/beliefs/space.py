@@ -15,9 +15,9 @@ from scipy import sparse
 
 from shortmem.arrays import expand, owners_of
 from shortmem.compiled import Floats, Ints
-from shortmem.planning.partition import partition
-from shortmem.planning.stacks import Stack, offsets_of
-from shortmem.planning.task import Task
+from shortmem.planning.beliefs.partition import partition
+from shortmem.planning.beliefs.stacks import Stack, offsets_of
+from shortmem.planning.beliefs.task import Task
 
 
 class Tables(NamedTuple):

@@ -15,9 +15,9 @@ from typing import NamedTuple
 import numpy as np
 
 from shortmem.compiled import Floats, Ints, inline
-from shortmem.planning.library import Library, highest, numbers_of, shelf_row
-from shortmem.planning.space import Scratch, Space
-from shortmem.planning.stacks import reserved, row_of
+from shortmem.planning.beliefs.space import Scratch, Space
+from shortmem.planning.beliefs.stacks import reserved, row_of
+from shortmem.planning.controllers.library import Library, highest, numbers_of, shelf_row
 
 CANDIDATES = 192
 PIVOTS = 40

@@ -9,10 +9,10 @@ import numpy as np
 
 from shortmem.arrays import owners_of
 from shortmem.compiled import Floats, Ints, kernel
+from shortmem.planning.beliefs.space import Space, Tables
+from shortmem.planning.beliefs.task import Task
 from shortmem.planning.deadline import Deadline
 from shortmem.planning.fixed_point import descend, repeats_for
-from shortmem.planning.space import Space, Tables
-from shortmem.planning.task import Task
 
 ACCURACY = 1e-9  # relative to the scale of values
 PRODUCTS_A_SECOND = 3e8  # a cautious figure, to tell whether a sweep can be afforded

@@ -6,8 +6,8 @@ from shortmem.compiled import Ints, kernel
 from shortmem.errors import TooLargeError
 from shortmem.interface import Interface
 from shortmem.numbering import Numbering
-from shortmem.planning.graphs import UNUSED, Graph, branch_table
-from shortmem.planning.space import Space
+from shortmem.planning.beliefs.space import Space
+from shortmem.planning.controllers.graphs import UNUSED, Graph, branch_table
 from shortmem.policies import Controller
 
 MOST_COMPARISONS = 2e8

@@ -16,14 +16,14 @@ from dataclasses import replace
 import numpy as np
 
 from shortmem.compiled import Bools, Floats, clock
-from shortmem.planning.backups import Backups, Lookahead, back_up
+from shortmem.planning.beliefs.space import Space
+from shortmem.planning.beliefs.stacks import Stack, reserved
+from shortmem.planning.bounds.walks import simulate
+from shortmem.planning.controllers.backups import Backups, Lookahead, back_up
+from shortmem.planning.controllers.graphs import UNUSED, Graph, Valued, fixed_actions
+from shortmem.planning.controllers.library import Library
+from shortmem.planning.controllers.polish import polished
 from shortmem.planning.deadline import Deadline, Pace
-from shortmem.planning.graphs import UNUSED, Graph, Valued, fixed_actions
-from shortmem.planning.library import Library
-from shortmem.planning.polish import polished
-from shortmem.planning.space import Space
-from shortmem.planning.stacks import Stack, reserved
-from shortmem.planning.walks import simulate
 
 SMALLER = 0.8
 CLOSE = 0.01  # a share of the lead over a fixed action

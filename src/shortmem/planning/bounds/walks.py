@@ -3,12 +3,12 @@
 import numpy as np
 
 from shortmem.compiled import Floats, Ints, inline, kernel
-from shortmem.planning.backups import Lookahead, hope
+from shortmem.planning.beliefs.motion import branches_of, load, push, successor
+from shortmem.planning.beliefs.space import Scratch, Space, Tables
+from shortmem.planning.beliefs.stacks import Stack, row_of
 from shortmem.planning.compiling import integer
-from shortmem.planning.library import Library, best, highest
-from shortmem.planning.motion import branches_of, load, push, successor
-from shortmem.planning.space import Scratch, Space, Tables
-from shortmem.planning.stacks import Stack, row_of
+from shortmem.planning.controllers.backups import Lookahead, hope
+from shortmem.planning.controllers.library import Library, best, highest
 
 # How a stretch of a run picks its actions: by the best vector, by the informed bound at the
 # belief, by the informed bound at the hidden state, or at random.

@@ -9,12 +9,12 @@ from __future__ import annotations
 
 import numpy as np
 
+from shortmem.planning.bounds.lower import LowerBound
+from shortmem.planning.controllers.graphs import Valued
+from shortmem.planning.controllers.polish import MOST_NODES, polished
+from shortmem.planning.controllers.wiring import unblocked
 from shortmem.planning.deadline import Deadline
-from shortmem.planning.graphs import Valued
-from shortmem.planning.lower import LowerBound
-from shortmem.planning.polish import MOST_NODES, polished
-from shortmem.planning.surgery import Surgery
-from shortmem.planning.wiring import unblocked
+from shortmem.planning.fitting.surgery import Surgery
 
 # Nodes × states. Past the first, a controller stays in blocks if it may; past the second, it must.
 EASY_WHOLE = 300_000

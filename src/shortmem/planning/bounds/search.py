@@ -10,12 +10,12 @@ import numpy as np
 
 from shortmem.compiled import clock
 from shortmem.models import POMDP
+from shortmem.planning.beliefs.space import Space
+from shortmem.planning.beliefs.task import Task
+from shortmem.planning.bounds.informed import informed_bound
+from shortmem.planning.bounds.lower import LowerBound
+from shortmem.planning.bounds.upper import UpperBound
 from shortmem.planning.deadline import Deadline
-from shortmem.planning.informed import informed_bound
-from shortmem.planning.lower import LowerBound
-from shortmem.planning.space import Space
-from shortmem.planning.task import Task
-from shortmem.planning.upper import UpperBound
 
 CLOSED = 2e-5  # the default gap, as a share of the best controller's lead over a fixed action
 FIRST_ROUND = 0.006  # seconds

@@ -12,13 +12,13 @@ from typing import NamedTuple
 import numpy as np
 
 from shortmem.compiled import Floats, clock, kernel
-from shortmem.planning.contexts import Contexts
+from shortmem.planning.beliefs.motion import pull
+from shortmem.planning.beliefs.space import Scratch, Tables
+from shortmem.planning.beliefs.stacks import Stack, row_of
+from shortmem.planning.bounds.lower import LowerBound
+from shortmem.planning.controllers.graphs import Graph, Valued, occupancy
 from shortmem.planning.deadline import Deadline
-from shortmem.planning.graphs import Graph, Valued, occupancy
-from shortmem.planning.lower import LowerBound
-from shortmem.planning.motion import pull
-from shortmem.planning.space import Scratch, Tables
-from shortmem.planning.stacks import Stack, row_of
+from shortmem.planning.fitting.contexts import Contexts
 
 LESSONS = 5
 CLIMBS = 25

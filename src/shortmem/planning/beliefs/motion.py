@@ -7,9 +7,9 @@ Beliefs need not sum to 1: every value here is positively homogeneous in them.
 import numpy as np
 
 from shortmem.compiled import Floats, Ints, inline
+from shortmem.planning.beliefs.space import Scratch, Tables
+from shortmem.planning.beliefs.stacks import Stack, row_of
 from shortmem.planning.compiling import integer
-from shortmem.planning.space import Scratch, Tables
-from shortmem.planning.stacks import Stack, row_of
 
 
 @inline

@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shortmem.compiled import Floats, Ints, inline, kernel
-from shortmem.planning.backups import hope
-from shortmem.planning.compiling import boolean, integer, view
-from shortmem.planning.library import FULL, Library, best, highest
-from shortmem.planning.mesh import (
+from shortmem.planning.beliefs.motion import push, successor
+from shortmem.planning.beliefs.space import Scratch, Tables
+from shortmem.planning.beliefs.stacks import row_of
+from shortmem.planning.bounds.mesh import (
     NOBODY,
     UNEXPANDED,
     Mesh,
@@ -28,10 +28,10 @@ from shortmem.planning.mesh import (
     tie,
     trim,
 )
-from shortmem.planning.motion import push, successor
-from shortmem.planning.packing import Mixture, Packing, interpolate, measure, pack
-from shortmem.planning.space import Scratch, Tables
-from shortmem.planning.stacks import row_of
+from shortmem.planning.bounds.packing import Mixture, Packing, interpolate, measure, pack
+from shortmem.planning.compiling import boolean, integer, view
+from shortmem.planning.controllers.backups import hope
+from shortmem.planning.controllers.library import FULL, Library, best, highest
 
 STEPS_A_JOB = 4  # the credit that an edge needs adapts, to keep this ratio
 ADAPTATION = 1e-3

@@ -7,10 +7,10 @@ value, so the changes with the greatest gains are tried, and kept only if the ex
 import numpy as np
 
 from shortmem.compiled import Floats
-from shortmem.planning.backups import Lookahead
+from shortmem.planning.controllers.backups import Lookahead
+from shortmem.planning.controllers.graphs import Graph, Valued
+from shortmem.planning.controllers.library import Library
 from shortmem.planning.deadline import Deadline
-from shortmem.planning.graphs import Graph, Valued
-from shortmem.planning.library import Library
 
 TRIES = 4
 MOST_NODES = 400  # only this many of the busiest are backed up

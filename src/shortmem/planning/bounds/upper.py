@@ -6,16 +6,16 @@ import numpy as np
 
 from shortmem.arrays import owners_of
 from shortmem.compiled import clock
+from shortmem.planning.beliefs.space import Space
+from shortmem.planning.beliefs.stacks import Stack, reserved
+from shortmem.planning.bounds.informed import stays_certain
+from shortmem.planning.bounds.lower import LowerBound
+from shortmem.planning.bounds.mesh import EDGE, OPTION, UNEXPANDED, Mesh, add_points, reprice, sweep
+from shortmem.planning.bounds.packing import PIVOTS, Mixture, Packing
+from shortmem.planning.bounds.trials import STEPS_A_JOB, Trials, run
+from shortmem.planning.controllers.library import Library
 from shortmem.planning.deadline import Deadline, Pace
 from shortmem.planning.fixed_point import ROUNDING, descend, repeats_for
-from shortmem.planning.informed import stays_certain
-from shortmem.planning.library import Library
-from shortmem.planning.lower import LowerBound
-from shortmem.planning.mesh import EDGE, OPTION, UNEXPANDED, Mesh, add_points, reprice, sweep
-from shortmem.planning.packing import PIVOTS, Mixture, Packing
-from shortmem.planning.space import Space
-from shortmem.planning.stacks import Stack, reserved
-from shortmem.planning.trials import STEPS_A_JOB, Trials, run
 
 # The mesh stops growing at these sizes, which hold it to about 1 GB.
 POINT_ENTRIES = 24_000_000

@@ -16,9 +16,9 @@ from shortmem.errors import TooLargeError
 from shortmem.features import Layout, tabular
 from shortmem.models import POMDP
 from shortmem.numbering import Numbering
-from shortmem.planning.graphs import Graph
-from shortmem.planning.space import Space
-from shortmem.planning.wiring import lifted
+from shortmem.planning.beliefs.space import Space
+from shortmem.planning.controllers.graphs import Graph
+from shortmem.planning.controllers.wiring import lifted
 from shortmem.policies import WindowPolicy
 from shortmem.steps import PAD, Windows
 

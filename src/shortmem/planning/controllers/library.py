@@ -12,11 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from shortmem.compiled import Bools, Floats, Ints, inline, kernel
+from shortmem.planning.beliefs.motion import dot, load
+from shortmem.planning.beliefs.space import Scratch, Space
+from shortmem.planning.beliefs.stacks import Stack, reserved, row_of
 from shortmem.planning.compiling import helper, integer, view
 from shortmem.planning.deadline import Deadline, batches
-from shortmem.planning.motion import dot, load
-from shortmem.planning.space import Scratch, Space
-from shortmem.planning.stacks import Stack, reserved, row_of
 
 MOST_VECTORS = 2**22  # float32 counts exactly up to 2**24
 FIRST_COLUMNS = 8

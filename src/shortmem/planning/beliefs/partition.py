@@ -8,8 +8,8 @@ knows, such as its own position or the step number, without being told.
 import numpy as np
 
 from shortmem.compiled import Ints, inline, kernel
+from shortmem.planning.beliefs.task import Task
 from shortmem.planning.compiling import integer
-from shortmem.planning.task import Task
 
 NONE = -1
 

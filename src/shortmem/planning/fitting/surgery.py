@@ -5,13 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 from shortmem.compiled import Floats, Ints, kernel
-from shortmem.planning.backups import Lookahead
+from shortmem.planning.beliefs.motion import push, successor
+from shortmem.planning.beliefs.space import Scratch, Tables
+from shortmem.planning.beliefs.stacks import Stack, row_of
+from shortmem.planning.controllers.backups import Lookahead
+from shortmem.planning.controllers.graphs import Graph, Valued, branch_table
+from shortmem.planning.controllers.library import Library
 from shortmem.planning.deadline import Deadline
-from shortmem.planning.graphs import Graph, Valued, branch_table
-from shortmem.planning.library import Library
-from shortmem.planning.motion import push, successor
-from shortmem.planning.space import Scratch, Tables
-from shortmem.planning.stacks import Stack, row_of
 
 SAMPLED_LINKS = 64
 CROWD = 600  # among more nodes, only the busier stand in for others, so that most can go at once

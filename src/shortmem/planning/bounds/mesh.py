@@ -15,12 +15,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shortmem.compiled import Bools, Floats, Ints, inline, kernel
-from shortmem.planning.backups import hope
-from shortmem.planning.library import FULL, Library, add
-from shortmem.planning.motion import branches_of, dot, load, successor
-from shortmem.planning.packing import Mixture
-from shortmem.planning.space import Scratch, Tables
-from shortmem.planning.stacks import Stack, row_of
+from shortmem.planning.beliefs.motion import branches_of, dot, load, successor
+from shortmem.planning.beliefs.space import Scratch, Tables
+from shortmem.planning.beliefs.stacks import Stack, row_of
+from shortmem.planning.bounds.packing import Mixture
+from shortmem.planning.controllers.backups import hope
+from shortmem.planning.controllers.library import FULL, Library, add
 
 UNEXPANDED = NOBODY = -1
 CRUMB = 1e-7  # a smaller share of an edge's mass is not worth tying to a corner

@@ -1,0 +1,1 @@
+"""Beliefs and value vectors, cut into blocks, and how a step moves them."""

@@ -1,0 +1,1 @@
+"""Controllers over blocks: their values, backups against them, and local improvement."""
