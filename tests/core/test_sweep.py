@@ -54,6 +54,15 @@ def test_a_failing_run_does_not_stop_the_rest(spec, tmp_path):
     assert "missing.pomdp" in result.failures[0]["error"]
 
 
+def test_seeds_that_share_a_log_keep_its_uncertainty(spec, tmp_path):
+    shortmem.simulate("machine-repair", "uniform", episodes=60, out=tmp_path / "plant.csv")
+    spec.write_text('source = "plant.csv"\ndiscount = 0.9\nwindow = 0\nseeds = 5')
+    result = shortmem.sweep(spec, out=tmp_path / "out", jobs=1)
+    low, high = result.summary[0]["interval"]
+    assert high - low >= sum(row["high"] - row["low"] for row in result.rows) / 5
+    assert result.rows[0]["objective"] == "cost"
+
+
 def test_a_run_that_kills_its_process_does_not_stop_the_rest():
     def double(number):
         return os._exit(1) if number == 1 else 2 * number
@@ -88,6 +97,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_results(spec, tmp_path):
     [
         ('methods = ["auto"]', "no sources"),
         ('sources = ["tiger"]\nwindos = [1]', "Did you mean 'windows'"),
+        ('sources = ["tiger"]\nwindows = "0, 1"', "windows takes whole numbers"),
         ('sources = ["tiger"]\nseeds = []', "seeds must be"),
         ('sources = ["tiger"]\nseeds = 1_000_000_000_000', "limit"),
         ('sources = ["tiger"\nseeds = 1', "line 2"),

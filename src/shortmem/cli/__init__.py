@@ -1,6 +1,9 @@
 """The command line: one thin file a command, over the Python function of the same name."""
 
+import atexit
+import gc
 import sys
+from typing import Annotated
 
 import typer
 
@@ -20,11 +23,11 @@ from shortmem.errors import InputError, ShortmemError
 
 app = typer.Typer(
     name="shortmem",
-    help="Learn, check and ship short-memory controllers for systems whose state is hidden.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 for command in (
     info.info,
@@ -41,7 +44,25 @@ for command in (
     app.command()(command)
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"shortmem {version('shortmem')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version and exit.")
+    ] = False,
+) -> None:
+    """Learn, check and ship short-memory controllers for systems whose state is hidden."""
+
+
 def main() -> None:
+    atexit.register(gc.freeze)  # The last collection would take a quarter of a second.
     try:
         app()
     except ShortmemError as error:

@@ -14,7 +14,7 @@ SavedPolicy = Annotated[
 
 def export(
     policy: SavedPolicy,
-    out: Annotated[Path, Option(metavar="FILE", help="Where to write it.")],
+    out: Annotated[Path, Option(metavar="FILE", help="Write the export here.")],
     format: Annotated[
         str | None,
         Option(

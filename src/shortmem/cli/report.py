@@ -14,7 +14,7 @@ from shortmem.cli.output import run_with_progress
 @flags.with_flags(flags.source_flags, log_flags)
 def report(
     policy: SavedPolicy,
-    out: Annotated[Path, Option(metavar="FILE.html", help="Where to write the page.")],
+    out: Annotated[Path, Option(metavar="FILE.html", help="Write the page here.")],
     source: Annotated[
         str | None,
         Option(
@@ -25,17 +25,15 @@ def report(
     ] = None,
     seconds: Annotated[
         float | None,
-        Option(metavar="S", help="The time to spend on those.  [default: as memory and certify]"),
+        Option(metavar="S", help="Wall time for those.  [default: as memory and certify]"),
     ] = None,
-    max_window: Annotated[
-        int | None, Option(metavar="N", help="The longest window on the memory curve.")
-    ] = None,
+    max_window: Annotated[int | None, Option(metavar="N", help="The longest window tried.")] = None,
     seed: flags.Seed = 0,
     jobs: flags.Jobs = None,
     as_json: flags.Json = False,
     **options: Any,
 ) -> None:
-    """Write one HTML page on what a policy does, what it is worth and how it was made."""
+    """Write one HTML page on what a policy does and is worth."""
     options |= {"seconds": seconds, "max_window": max_window, "seed": seed, "jobs": jobs}
     work = partial(shortmem.report, policy, out=out, source=source, **options)
     run_with_progress("Measuring", work, as_json)

@@ -10,7 +10,9 @@ from shortmem.cli.output import show
 
 def sweep(
     spec: Annotated[Path, Argument(metavar="SPEC.toml", help="The grid of runs.")],
-    out: Annotated[Path, Option(metavar="FOLDER", help="Runs that it already holds are kept.")],
+    out: Annotated[
+        Path, Option(metavar="FOLDER", help="Save the results here. Runs already there are kept.")
+    ],
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster, not on local cores.")
     ] = None,

@@ -1,27 +1,35 @@
-"""`sweep`: a grid of learning runs, each saved as it ends."""
+"""`sweep`: a grid of learning runs, each saved as it ends.
+
+No worker starts until this process is ready, so it imports the learners only when it must.
+"""
+
+from __future__ import annotations
 
 import csv
 import io
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
+from importlib import import_module
+from math import hypot
 from pathlib import Path
-from typing import Any
+from statistics import fmean, stdev
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
+import shortmem
 from shortmem import specs, storage
-from shortmem.analysis import Value
-from shortmem.commands.inputs import SOURCE_OPTIONS, count_jobs
-from shortmem.commands.learn import learn
 from shortmem.commands.result import Result, python_only
-from shortmem.commands.running import Progress
-from shortmem.commands.workers import run_all
+from shortmem.commands.workers import count_jobs, run_all
 from shortmem.errors import InputError
+from shortmem.formats.logs import is_log
 from shortmem.formats.logs.cells import guarded
-from shortmem.formats.policies import load_policy
 from shortmem.formats.sweep_spec import Run, read_sweep
-from shortmem.learning import METHODS
-from shortmem.policies import Policy
+from shortmem.reporting.sweep_plot import plot_sweep
+
+if TYPE_CHECKING:
+    from shortmem.commands.running import Progress
+
+Row = dict[str, Any]
 
 TABLE, PLOT, RUNS = "results.csv", "results.png", "runs"
 MARK = ".shortmem-sweep"  # shows that the table and the plot are ours to replace
@@ -34,9 +42,9 @@ class Swept(Result):
     failed: int
     table: str
     plot: str
-    summary: list[dict[str, Any]]  # for each setting, over its seeds
-    failures: list[dict[str, Any]] | None
-    rows: list[dict[str, Any]] = python_only()  # those of the table
+    summary: list[Row]  # for each setting, over its seeds
+    failures: list[Row] | None  # for each source and message
+    rows: list[Row] = python_only()  # those of the table
 
 
 def sweep(
@@ -48,53 +56,60 @@ def sweep(
     progress: Progress | None = None,
 ) -> Swept:
     """Do the runs of a TOML grid that the folder `out` lacks, then write a table and a plot."""
-    from shortmem.reporting.sweep_plot import sweep_figure
-
     if scheduler is not None and jobs is not None:
         raise InputError("--jobs is for local cores. With --scheduler, the cluster's size counts.")
-    runs, folder = read_sweep(Path(spec), _keywords()), _prepare(Path(out))
+    runs, jobs = read_sweep(Path(spec), _keywords), count_jobs(jobs)
+    folder = _prepare(Path(out))
     rows = {run.name: _saved_row(run, folder) for run in runs}
     missing = [run for run in runs if "policy" not in rows[run.name]]
-    outcomes = run_all(_learn, [run.arguments for run in missing], count_jobs(jobs), scheduler)
-    for done, (position, policy, error) in enumerate(outcomes, 1):
+    outcomes = run_all(_learn, [run.arguments for run in missing], jobs, scheduler)
+    for done, (position, learned, error) in enumerate(outcomes, 1):
         run = missing[position]
         if error is None:
-            policy.save(folder / RUNS / f"{run.name}.npz")
-        rows[run.name] = _row(run, policy) if error is None else run.settings | {"error": error}
+            saved, notes = learned
+            with storage.replacing(folder / _policy_file(run)) as file:
+                file.write(saved)
+        rows[run.name] = _row(run, notes) if error is None else run.settings | {"error": error}
         if progress is not None:
             progress(done / len(missing), None)
+        import_module("matplotlib.figure")  # now, while the workers are busy
 
+    table = list(rows.values())
     axes = [key for key in runs[0].settings if len({run.settings[key] for run in runs}) > 1]
-    summary = _summarise(
-        list(rows.values()), [key for key in dict.fromkeys(["source", *axes]) if key != "seed"]
-    )
-    failures = [
-        {key: row[key] for key in (*axes, "error")} for row in rows.values() if "error" in row
-    ]
-    _write_table(list(rows.values()), folder / TABLE)
-    with storage.replacing(folder / PLOT) as file:
-        sweep_figure(summary).savefig(file, format="png", dpi=130)
+    summary = _summarise(table, ["source", *(key for key in axes if key not in ("source", "seed"))])
+    errors = Counter((row["source"], row["error"]) for row in table if "error" in row)
+    failures = [{"source": key[0], "runs": n, "error": key[1]} for key, n in errors.items()]
+    _write_table(table, folder / TABLE)
+    costs = {row["source"] for row in table if row.get("objective") == "cost"}
+    plot_sweep(summary, costs, folder / PLOT)
     return Swept(
         runs=len(runs),
-        new=len(missing) - len(failures),
-        failed=len(failures),
+        new=len(missing) - errors.total(),
+        failed=errors.total(),
         table=str(folder / TABLE),
         plot=str(folder / PLOT),
         summary=summary,
         failures=failures or None,
-        rows=list(rows.values()),
+        rows=table,
     )
 
 
-def _learn(arguments: dict[str, Any]) -> Policy:
-    return learn(**arguments, jobs=1).policy
+def _learn(arguments: dict[str, Any]) -> tuple[bytes, dict[str, Any]]:
+    """A run's policy file and its notes. A worker may be unable to reach the sweep's folder."""
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "policy.npz")
+        notes = shortmem.learn(**arguments, jobs=1, out=path).policy.notes
+        return path.read_bytes(), notes
 
 
 def _keywords() -> list[str]:
+    from shortmem.commands.inputs import SOURCE_OPTIONS
+    from shortmem.learning import METHODS
+
     methods = (specs.look_up("method", name, METHODS) for name in METHODS)
-    options = [key for function in (learn, *methods) for key in specs.options_of(function)]
-    ours = ("jobs", "out", "plot", "progress")
-    return [key for key in dict.fromkeys(["source", *options, *SOURCE_OPTIONS]) if key not in ours]
+    options = [key for function in (shortmem.learn, *methods) for key in specs.options_of(function)]
+    ours = ("jobs", "out", "plot", "checkpoint", "progress")
+    return [key for key in (*options, *SOURCE_OPTIONS) if key not in ours]
 
 
 def _prepare(folder: Path) -> Path:
@@ -111,43 +126,61 @@ def _prepare(folder: Path) -> Path:
     return folder
 
 
-def _saved_row(run: Run, folder: Path) -> dict[str, Any]:
+def _policy_file(run: Run) -> str:
+    return f"{RUNS}/{run.name}.npz"
+
+
+def _saved_row(run: Run, folder: Path) -> Row:
+    """Only its settings, if the run is missing or damaged."""
+    path = folder / _policy_file(run)
     try:
-        return _row(run, load_policy(folder / RUNS / f"{run.name}.npz"))
-    except InputError:  # It is missing or damaged, so it will be run.
+        return _row(run, shortmem.load_policy(path).notes) if path.exists() else run.settings
+    except InputError:
         return run.settings
 
 
-def _row(run: Run, policy: Policy) -> dict[str, Any]:
-    notes = policy.notes
+def _row(run: Run, notes: dict[str, Any]) -> Row:
+    low, high = notes.get("interval", (None, None))
     return run.settings | {
-        "value": notes["value"],
-        "low": notes["interval"][0],
-        "high": notes["interval"][1],
+        "value": notes.get("value"),
+        "low": low,
+        "high": high,
+        "objective": notes.get("objective"),
         "window_used": notes["window"],
         "steps_used": notes["steps"],
         "learn_seconds": notes["learn_seconds"],
-        "policy": f"{RUNS}/{run.name}.npz",
+        "policy": _policy_file(run),
+        "note": notes.get("note"),
     }
 
 
-def _summarise(rows: list[dict[str, Any]], keys: list[str]) -> list[dict[str, Any]]:
-    """The mean over seeds, with its interval. A single seed keeps its own."""
+def _summarise(rows: list[Row], keys: list[str]) -> list[Row]:
     groups = defaultdict(list)
     for row in rows:
         if row.get("value") is not None:
             groups[tuple(row[key] for key in keys)].append(row)
-    summary = []
-    for settings, group in groups.items():
-        value = Value(*(group[0][key] for key in ("value", "low", "high")))
-        if len(group) > 1:
-            value = Value.of_sample(np.array([row["value"] for row in group]))
-        measured = {"seeds": len(group), "value": value.mean, "interval": value.interval}
-        summary.append(dict(zip(keys, settings, strict=True)) | measured)
-    return summary
+    return [
+        dict(zip(keys, settings, strict=True)) | _over_seeds(group)
+        for settings, group in groups.items()
+    ]
 
 
-def _write_table(rows: list[dict[str, Any]], path: Path) -> None:
+def _over_seeds(rows: list[Row]) -> Row:
+    """The mean, with Student's interval. A single seed keeps its own."""
+    from scipy.special import stdtrit
+
+    values, count = [row["value"] for row in rows], len(rows)
+    mean, low, high = (fmean(row[key] for row in rows) for key in ("value", "low", "high"))
+    if count > 1:
+        radius = float(stdtrit(count - 1, 0.975)) * stdev(values) / count**0.5
+        if is_log(rows[0]["source"]):  # Every seed reads the same rows, so their noise stays.
+            low, high = mean - hypot(radius, mean - low), mean + hypot(radius, high - mean)
+        else:
+            low, high = mean - radius, mean + radius
+    return {"seeds": count, "value": mean, "interval": (low, high)}
+
+
+def _write_table(rows: list[Row], path: Path) -> None:
     text = io.StringIO()
     columns = dict.fromkeys(key for row in sorted(rows, key=len, reverse=True) for key in row)
     table = csv.DictWriter(text, list(columns))

@@ -1,15 +1,25 @@
 """Running independent jobs on local cores or on a Dask cluster, through joblib."""
 
+import atexit
+import gc
+import signal
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
 from typing import Any
 
-from joblib import Parallel, delayed, parallel_config
+from joblib import Parallel, cpu_count, delayed, parallel_config
 
 from shortmem.errors import InputError, ShortmemError
 
 CONNECT_SECONDS = 10
+
+
+def count_jobs(jobs: int | None) -> int:
+    """The number of cores to use: by default, all that this process may."""
+    if jobs is not None and jobs < 1:
+        raise InputError(f"--jobs must be 1 or more, not {jobs}")
+    return jobs or cpu_count()
 
 
 def run_all(
@@ -45,11 +55,17 @@ def _attempt(work: Callable[[Any], Any], position: int, item: Any) -> tuple[int,
         return position, None, f"{type(error).__name__}: {error}"
 
 
+def _start_worker() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # On Ctrl-C, the main process ends its workers.
+    atexit.register(gc.freeze)  # The last collection would take a quarter of a second.
+
+
 @contextmanager
 def _backend(scheduler: str | None) -> Iterator[type[Exception]]:
     """Choose joblib's backend, and give the error by which it reports a dead worker."""
     if scheduler is None:
-        yield BrokenExecutor
+        with parallel_config("loky", initializer=_start_worker):
+            yield BrokenExecutor
         return
     try:
         from distributed import Client, KilledWorker

@@ -78,6 +78,10 @@ def action_colour(action: int, n_actions: int) -> str:
     return colors.to_hex(colormaps["turbo"](0.05 + 0.9 * action / (n_actions - 1)))
 
 
+def value_name(is_cost: bool) -> str:
+    return "cost (lower is better)" if is_cost else "value"
+
+
 def shortened(name: str, most: int = 22) -> str:
     """A user's name on one line, short enough to draw."""
     text = "".join(char if char.isprintable() else repr(char)[1:-1] for char in name)
