@@ -190,8 +190,12 @@ class POMDP:
         rows = (actions[:, None] * self.n_states + np.arange(self.n_states)).ravel()
         emissions = self.emissions[rows]
         shown = np.union1d(emissions.indices, self.opening[np.flatnonzero(self.start)].indices)
-        names = [self.interface.columns[0].labels[symbol] for symbol in shown]
-        symbols = np.zeros(self.opening.shape[1], np.int32)
+        own = self.interface.columns[0].labels
+        if not {own[symbol] for symbol in shown} <= set(labels):
+            shown = self._acted_on(actions)
+        names = [own[symbol] for symbol in shown]
+        # No action follows the others, so any observation can stand for them.
+        symbols = np.full(len(own), labels[0] == START and len(labels) > 1, np.int32)
         symbols[shown] = positions(names, labels, "the policy has never heard of the observation")
 
         def renumbered(table: sparse.csr_array) -> sparse.csr_array:
@@ -211,6 +215,20 @@ class POMDP:
             actions=interface.actions,
             observations=labels,
         )
+
+    def _acted_on(self, actions: Ints) -> Ints:
+        """The symbols that can come before an action, when only `actions` are taken."""
+        reached, shown = self.start > 0, np.zeros(self.opening.shape[1], bool)
+        states, left = np.flatnonzero(reached), self.horizon or np.inf
+        shown[self.opening[states].indices] = True
+        while len(states) and (left := left - 1):
+            rows = (actions[:, None] * self.n_states + states).ravel()
+            arrivals = np.unique(self.arrival_rows[expand(self.transitions.indptr, rows)[1]])
+            shown[self.emissions.indices[expand(self.emissions.indptr, arrivals)[1]]] = True
+            states = np.unique(arrivals % self.n_states)
+            states = states[~reached[states]]
+            reached[states] = True
+        return np.flatnonzero(shown)
 
     @property
     def n_states(self) -> int:

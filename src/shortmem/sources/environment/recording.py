@@ -22,17 +22,27 @@ class Reader(NamedTuple):
 
 @kernel
 def _read(
-    reader: Reader, observations: Floats, lane: int, symbols: Ints, readings: Floats, row: int
+    reader: Reader,
+    observations: Floats,
+    lane: int,
+    symbols: Ints,
+    readings: Floats,
+    row: int,
+    last: bool,
 ) -> int:
-    """Store a lane's observation. Returns FINE, or the flat position of a faulty coordinate."""
+    """Store a lane's observation. Returns FINE, or the flat position of a faulty coordinate.
+
+    No action follows an episode's `last` observation, so the policy need not know it.
+    """
     for k in range(observations.shape[1]):
         value, size = observations[lane, k], reader.offsets[k + 1] - reader.offsets[k]
         rank = value - reader.starts[k]
         if size == 0 and abs(value) <= LARGEST_READING:
             readings[row, reader.targets[k]] = value
         elif 0 <= rank < size and rank == int(rank):
-            symbols[row, reader.targets[k]] = reader.symbols[reader.offsets[k] + int(rank)]
-            if symbols[row, reader.targets[k]] < 0:
+            symbol = reader.symbols[reader.offsets[k] + int(rank)]
+            symbols[row, reader.targets[k]] = max(symbol, 0)
+            if symbol < 0 and not last:
                 return lane * observations.shape[1] + k
         else:
             return lane * observations.shape[1] + k
@@ -53,8 +63,9 @@ def record_start(
 ) -> int:
     fault = FINE
     for lane in lanes:
-        fault = max(fault, _read(reader, observations, lane, symbols, readings, cursors[lane]))
-        ages[cursors[lane]], returns[lane], running[lane] = 0, 0.0, True
+        row = cursors[lane]
+        fault = max(fault, _read(reader, observations, lane, symbols, readings, row, False))
+        ages[row], returns[lane], running[lane] = 0, 0.0, True
     return fault
 
 
@@ -80,10 +91,11 @@ def record_step(
     ended = 0
     for lane in lanes:
         row = cursors[lane]
-        fault = _read(reader, observations, lane, symbols, readings, row + 1)
+        age = ages[row + 1] = ages[row] + 1
+        last = terminated[lane] or truncated[lane] or age >= min(horizon, length)
+        fault = _read(reader, observations, lane, symbols, readings, row + 1, last)
         if fault != FINE or not np.isfinite(paid[lane]):
             return (BAD_REWARD if fault == FINE else fault), ended
-        age = ages[row + 1] = ages[row] + 1
         rewards[row], rewards[row + 1] = paid[lane], 0.0
         returns[lane] += paid[lane]
         if terminated[lane] or age == horizon:

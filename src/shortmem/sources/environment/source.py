@@ -19,12 +19,12 @@ import numpy as np
 
 from shortmem.compiled import Floats, Ints
 from shortmem.errors import InputError, ShortmemError
-from shortmem.interface import Interface, positions
+from shortmem.interface import Column, Interface, positions
 from shortmem.models.limits import check_objective
 from shortmem.sources.base import Source
 from shortmem.sources.environment.lanes import Copies, Lanes, Vector
 from shortmem.sources.environment.recording import Reader
-from shortmem.sources.environment.spaces import SpacesInterface
+from shortmem.sources.environment.spaces import LARGEST_READING, MAX_SYMBOLS, SpacesInterface
 from shortmem.sources.environment.stream import EnvironmentStream
 from shortmem.sources.environment.workers import SharedCopies, Workers
 from shortmem.steps import MAX_AGE
@@ -160,23 +160,32 @@ class EnvironmentSource(Source):
 
     @cached_property
     def reader(self) -> Reader:
+        """A log does not say which whole numbers are symbols, so either kind is read as either."""
         own, wanted = self.own, self.interface
-        if (len(own.columns), len(own.readings)) != (len(wanted.columns), len(wanted.readings)):
+        if len(own.discrete) != len(wanted.columns) + len(wanted.readings):
             raise InputError(
                 f"the policy reads {len(wanted.columns)} symbols and {len(wanted.readings)} "
                 f"numbers, but {self.name} shows {len(own.columns)} and {len(own.readings)}"
             )
-        complaint = "the policy has never heard of"
-        targets, starts, sizes = np.zeros((3, len(own.discrete)), np.int64)
-        own_names, names = ([column.name for column in each.columns] for each in (own, wanted))
-        targets[own.discrete] = positions(own_names, names, complaint)
-        targets[~own.discrete] = positions(own.readings, wanted.readings, complaint)
-        starts[own.discrete], sizes[own.discrete] = own.starts, own.column_sizes
-        symbols = []
-        for column, target in zip(own.columns, targets[own.discrete], strict=True):
-            known = {label: k for k, label in enumerate(wanted.columns[target].labels)}
-            symbols += [known.get(label, -1) for label in column.labels]
-        return Reader(targets, starts, np.cumsum([0, *sizes]), np.array(symbols, np.int32))
+        names = [*(column.name for column in wanted.columns), *wanted.readings]
+        own_names = [*(column.name for column in own.columns), *own.readings]
+        ranks = np.argsort(np.argsort(~own.discrete, kind="stable"))
+        targets = positions(own_names, names, "the policy has never heard of")[ranks]
+        starts, offsets, symbols = np.zeros(len(ranks), np.int64), [0], []
+        for k, (rank, target) in enumerate(zip(ranks, targets.tolist(), strict=True)):
+            if target >= len(wanted.columns):
+                targets[k] -= len(wanted.columns)
+            else:
+                column = wanted.columns[target]
+                if own.discrete[k]:
+                    starts[k], labels = own.starts[rank], own.columns[rank].labels
+                else:
+                    values = _span(column)
+                    starts[k], labels = values.start, tuple(map(str, values))
+                known = {label: symbol for symbol, label in enumerate(column.labels)}
+                symbols += [known.get(label, -1) for label in labels]
+            offsets.append(len(symbols))
+        return Reader(targets, starts, np.array(offsets), np.array(symbols, np.int32))
 
     def complaint(self, values: Floats, position: int) -> str:
         """What is wrong with one number among some observations, laid end to end."""
@@ -184,6 +193,8 @@ class EnvironmentSource(Source):
         coordinate = position % len(own.discrete)
         rank = np.count_nonzero(own.discrete[:coordinate] == own.discrete[coordinate])
         if not own.discrete[coordinate]:
+            if abs(value) <= LARGEST_READING:
+                return f"the policy has never heard of the {own.readings[rank]} {value:g}"
             return (
                 f"{self.name} gave {value} as {own.readings[rank]}. Readings must be finite: mend "
                 "the environment, or wrap it in gymnasium.wrappers.TransformObservation."
@@ -210,6 +221,14 @@ class EnvironmentSource(Source):
     def close(self) -> None:
         while self._closers:
             self._closers.pop()()
+
+
+def _span(column: Column) -> range:
+    """The whole numbers from a column's least label to its greatest."""
+    values = [int(label) for label in column.labels if label.removeprefix("-").isdecimal()]
+    if not values or max(values) - min(values) >= MAX_SYMBOLS:
+        raise InputError(f"the policy reads {column.name} as a symbol, but it is a number")
+    return range(min(values), max(values) + 1)
 
 
 def _is_instance(source: Any) -> bool:
