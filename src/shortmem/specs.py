@@ -4,9 +4,12 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from importlib import import_module
 from inspect import Parameter, signature
+from math import inf, nan
 from typing import Any
 
 from shortmem.errors import InputError, unknown
+
+Range = str | tuple[float, float]
 
 
 def look_up(what: str, name: str, table: Mapping[str, Any]) -> Callable[..., Any]:
@@ -36,6 +39,19 @@ def _value(text: str) -> Any:
         with suppress(ValueError):
             return number(text)
     return {"true": True, "false": False, "null": None, "none": None}.get(text.lower(), text)
+
+
+def read_range(given: Range | None, flag: str, sign: float) -> tuple[float, float] | None:
+    """A pair or "LOW,HIGH" in a source's own units, as rewards."""
+    if given is None:
+        return None
+    try:
+        low, high = map(float, given.split(",") if isinstance(given, str) else given)
+    except (TypeError, ValueError):
+        low = high = nan
+    if not -inf < low <= high < inf:
+        raise InputError(f"{flag} takes two numbers, LOW,HIGH, not {given!r}")
+    return (low, high) if sign > 0 else (-high, -low)
 
 
 def options_of(function: Callable[..., Any]) -> dict[str, Parameter]:

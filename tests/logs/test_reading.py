@@ -118,6 +118,36 @@ def test_faults_are_named(read, text, message):
         read(text)
 
 
+def with_na(labels, count, reward_too=False):
+    """100 rows, of which `count` have NA for their region."""
+    rows = [[labels[k % 2] if k >= count else "NA", "go", "1.5"] for k in range(100)]
+    rows[-1][-1] = "NA" if reward_too else "2"
+    return text_of(rows, ["region", "action", "reward"])
+
+
+def test_na_among_words_can_be_one(read):
+    for text in (with_na(["EU", "APAC"], 1), with_na(["north", "south"], 30)):
+        assert ("NA" in read(text).interface.columns[0].labels, read(text).left_out) == (True, {})
+    assert read(with_na(["1", "2"], 30)).left_out == {"incomplete_rows": 30}
+    assert read(with_na(["north", "south"], 1, True)).left_out == {"incomplete_rows": 2}
+
+
+def test_a_doubtful_na_is_not_guessed(read):
+    for text in (with_na(["EU", "APAC"], 1, True), with_na(["north", "south"], 1)):
+        with pytest.raises(InputError, match="line 2: the region 'NA' may be a name"):
+            read(text)
+        assert "NA" in read(text, category_columns="region").interface.columns[0].labels
+        assert "NA" not in read(text, missing="NA").interface.columns[0].labels
+
+
+def test_other_marks_of_a_missing_value(read):
+    text = text_of().replace("2.25", "-999.0").replace("replace", "?")
+    for spelled in (text, text.replace(",", ";")):
+        assert read(spelled, missing="?,-999").summary["incomplete_rows"] == 4
+    log = read_log({"action": ["a", np.nan, "b", None], "reward": [1, 2, 3, 4]})
+    assert log.interface.actions == ("a", "b")
+
+
 def test_kinds_of_column_can_be_chosen(read):
     text = text_of().replace("step", "age")
     assert read(text).interface.readings == ("level",)

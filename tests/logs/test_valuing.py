@@ -86,7 +86,7 @@ def test_an_action_that_was_never_logged(tmp_path):
     listening, opening = (Controller.deterministic(model.interface, [k], [[0, 0]]) for k in (0, 1))
     shortmem.simulate(model, listening, episodes=40, out=path)
     assert shortmem.evaluate(path, opening, discount=0.95).interval == (-np.inf, np.inf)
-    declared = shortmem.evaluate(path, opening, discount=0.95, paid_range=(-100, 10))
+    declared = shortmem.evaluate(path, opening, discount=0.95, reward_range="-100,10")
     assert declared.interval == pytest.approx((-2000, 200))
 
 

@@ -10,9 +10,6 @@ def _option(metavar: str | None, text: str, *names: str) -> Any:
 
 
 def episodic_flags(
-    reward_range: Annotated[
-        str | None, _option("LOW,HIGH", "What one step can pay. Breaking it is an error.")
-    ] = None,
     return_range: Annotated[
         str | None, _option("LOW,HIGH", "What an episode can pay from any step on.")
     ] = None,

@@ -29,9 +29,15 @@ def log_flags(
     decimal: Annotated[
         str | None, Option(metavar="MARK", help="Logs: the decimal mark, if thousands are grouped.")
     ] = None,
-    paid_range: Annotated[
-        tuple[float, float] | None,
-        Option(metavar="LOW HIGH", help="Logs: what any one step could pay or cost."),
+    missing: Annotated[
+        str | None, Option(metavar="A,B", help="Logs: what marks a missing value, such as NA,-999.")
+    ] = None,
+    reward_range: Annotated[
+        str | None,
+        Option(
+            metavar="LOW,HIGH",
+            help="Logs and episodic methods: the least and most that one step can pay or cost.",
+        ),
     ] = None,
 ) -> None:
     """How a log is read."""

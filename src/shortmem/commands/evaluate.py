@@ -9,7 +9,7 @@ import numpy as np
 
 from shortmem import specs
 from shortmem.analysis import Value, exact_value, rollout_value, value_of
-from shortmem.commands.inputs import SOURCE_OPTIONS, count_jobs, open_policy, opened
+from shortmem.commands.inputs import count_jobs, open_policy, opened, take_source_options
 from shortmem.commands.result import Result, python_only
 from shortmem.commands.running import Progress, budget_for
 from shortmem.compiled import Floats
@@ -61,7 +61,7 @@ def evaluate(
     logged rewards, and values what lies past an episode's last row by LSTD.
     """
     method, options = method.lower(), specs.given(**options)
-    source_options = {key: options.pop(key) for key in SOURCE_OPTIONS if key in options}
+    source_options = take_source_options(source, options)
     if method not in METHODS:
         raise unknown("method", method, METHODS)
     rng = new_generator(seed)

@@ -43,6 +43,12 @@ PROBLEMS: dict[str, str | Callable[..., POMDP | Source]] = {
 }
 
 
+def take_source_options(source: Any, options: dict[str, Any]) -> dict[str, Any]:
+    """Remove and return the source's options. Except on a log, `reward_range` is a method's."""
+    keys = [key for key in SOURCE_OPTIONS if key != "reward_range" or is_log(source)]
+    return {key: options.pop(key) for key in keys if key in options}
+
+
 @contextmanager
 def opened(
     source: Any,

@@ -14,8 +14,9 @@ from shortmem.formats.logs.writer import check_log_path, write_log
 from shortmem.learning import Budget, Task
 from shortmem.policies import Policy
 from shortmem.sources import Stream, meet, new_generator
-from shortmem.sources.log import UNKNOWN, LogSource, Records
+from shortmem.sources.log import LogSource
 from shortmem.sources.recorder import Recorder
+from shortmem.sources.records import UNKNOWN, Records
 from shortmem.storage import FilePath
 
 BATCH = 1 << 18

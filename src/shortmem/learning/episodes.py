@@ -15,12 +15,10 @@ from shortmem.learning.base import Task
 from shortmem.learning.budget import Budget
 from shortmem.policies import Policy
 from shortmem.sources import BATCH, ModelSource, Source, Stream
-from shortmem.specs import as_flag
+from shortmem.specs import Range, as_flag, read_range
 from shortmem.steps import IDLE, TRUNCATED, Steps
 
 ROUNDING = 1e-6  # environments often pay in single precision
-
-Range = str | tuple[float, float]
 
 
 def horizon_of(source: Source, method: str) -> int:
@@ -73,8 +71,8 @@ class RewardScale:
     ) -> None:
         assert source.horizon is not None
         self._source = source
-        step = _read(reward_range, "--reward-range", source.sign) or source.reward_range
-        total = _read(return_range, "--return-range", source.sign)
+        step = read_range(reward_range, "--reward-range", source.sign) or source.reward_range
+        total = read_range(return_range, "--return-range", source.sign)
         total = total or declared(source, "return_range")
         if step is None and total is None:
             raise InputError(
@@ -117,15 +115,3 @@ class RewardScale:
                 f"{what} of {self._source.name} paid {self._source.sign * worst:g}, outside the "
                 f"range from {low:g} to {high:g}. Widen {flag}."
             )
-
-
-def _read(given: Range | None, flag: str, sign: float) -> tuple[float, float] | None:
-    if given is None:
-        return None
-    try:
-        low, high = map(float, given.split(",") if isinstance(given, str) else given)
-    except (TypeError, ValueError):
-        low = high = np.nan
-    if not -np.inf < low <= high < np.inf:
-        raise InputError(f"{flag} takes two numbers, LOW,HIGH, not {given!r}")
-    return (low, high) if sign > 0 else (-high, -low)

@@ -17,12 +17,12 @@ import numpy as np
 from shortmem.compiled import Bools, Floats, Ints
 from shortmem.errors import InputError
 from shortmem.features import Layout
-from shortmem.interface import Column, Interface, positions
+from shortmem.interface import Interface
 from shortmem.models.limits import check_objective
 from shortmem.sources.base import Source
 from shortmem.sources.batches import take
 from shortmem.sources.experience import Experience, Replay
-from shortmem.sources.log_interface import label_of
+from shortmem.sources.records import UNKNOWN, Records
 from shortmem.specs import given
 from shortmem.steps import IDLE, MAX_AGE, STEP, TERMINATED, TRUNCATED, Steps
 
@@ -30,23 +30,6 @@ ENOUGH_EPISODES = 30  # with fewer, values average over all full windows, and un
 FEWEST_BLOCKS, MOST_BLOCKS = 24, 160
 BLOCK_LOOKAHEADS = 10
 SAMPLE_STEPS = 10_000
-UNKNOWN = -1  # in place of an action that is missing, or whose reward is
-
-
-@dataclass(frozen=True, eq=False)
-class Records:
-    """The rows that hold an observation, by episode and then by time."""
-
-    symbols: Ints  # int32 (rows, columns)
-    readings: Floats  # float32 (rows, readings)
-    actions: Ints  # int32, or UNKNOWN
-    rewards: Floats
-    ages: Ints  # int32: steps since the episode's start, counting those that were not logged
-    episodes: Ints  # int32, from 0 up
-    terminated: Bools
-
-    def take(self, rows: Any) -> Records:
-        return Records(**{name: array[rows] for name, array in vars(self).items()})
 
 
 @dataclass(eq=False, repr=False)
@@ -114,8 +97,7 @@ class LogSource(Source):
     @cached_property
     def paid_range(self) -> tuple[float, float]:
         """The least and the greatest reward: as declared, or else as logged."""
-        paid = self.records.rewards[self.records.actions != UNKNOWN]
-        return self.reward_range or (float(paid.min()), float(paid.max()))
+        return self.reward_range or self.records.paid_range
 
     def with_objective(self, discount: float | None, horizon: int | None) -> LogSource:
         check_objective(1.0 if discount is None else discount, horizon)
@@ -127,6 +109,10 @@ class LogSource(Source):
 
     def describe(self) -> dict[str, Any]:
         return {"value_at": self.value_at} | self.summary
+
+    def identity(self) -> list[Any]:
+        objective = self.discount, self.horizon, self.reward_range
+        return [self.interface, *objective, *vars(self.records).values()]
 
     def possible_rewards(self) -> Floats:
         return np.unique(self.records.rewards[self.records.actions != UNKNOWN])
@@ -244,49 +230,10 @@ class LogSource(Source):
         """The log as a policy reads it. An action that the policy lacks becomes a gap."""
         if interface == self.interface:
             return self
-        own, records = self.interface, self.records
-        names = [column.name for column in own.columns] + list(own.readings)
-        wanted = [column.name for column in interface.columns] + list(interface.readings)
-        places: Ints = np.zeros(1, np.int64)
-        if len(names) > 1 or len(wanted) != 1:
-            wanted, names = ([name.casefold() for name in each] for each in (wanted, names))
-            places = positions(wanted, names, f"{self.name} lacks the policy's observation column")
-        symbols = np.zeros((len(records.ages), len(interface.columns)), np.int32)
-        readings = np.zeros((len(records.ages), len(interface.readings)), np.float32)
-        for k, column in enumerate(interface.columns):
-            symbols[:, k] = self._as_symbols(places[k], column)
-        for k, place in enumerate(places[len(interface.columns) :]):
-            readings[:, k] = self._as_readings(place)
-        known = {action: k for k, action in enumerate(interface.actions)}
-        actions = np.array([*(known.get(name, UNKNOWN) for name in own.actions), UNKNOWN], np.int32)
-        if (actions == UNKNOWN).all():
-            raise InputError(
-                f"the policy has none of the actions in {self.name}, such as {own.actions[0]!r}"
-            )
-        renamed = replace(
-            records, symbols=symbols, readings=readings, actions=actions[records.actions]
-        )
-        aligned = replace(self, interface=interface, records=renamed)
+        try:
+            records = self.records.renumbered(self.interface, interface)
+        except InputError as error:
+            raise InputError(f"{self.name}: {error}") from error
+        aligned = replace(self, interface=interface, records=records)
         aligned.paid_range = self.paid_range
         return aligned
-
-    def _as_symbols(self, place: int, column: Column) -> Ints:
-        own = self.interface.columns
-        if place < len(own):
-            labels, codes = list(own[place].labels), self.records.symbols[:, place]
-        else:
-            values, codes = np.unique(self._as_readings(place), return_inverse=True)
-            labels = [label_of(value) for value in values[: len(column.labels) + 1]]
-        complaint = f"{self.name}: the policy has never heard of the {column.name}"
-        return positions(labels, column.labels, complaint)[codes]
-
-    def _as_readings(self, place: int) -> Floats:
-        own = self.interface.columns
-        if place >= len(own):
-            return self.records.readings[:, place - len(own)]
-        try:
-            return np.array(own[place].labels, np.float32)[self.records.symbols[:, place]]
-        except ValueError as error:
-            raise InputError(
-                f"{self.name}: the policy reads {own[place].name} as a number, but {error}"
-            ) from error

@@ -4,7 +4,7 @@ from collections import defaultdict, deque
 
 import numpy as np
 
-from shortmem.sources.log import Records
+from shortmem.sources.records import Records
 from shortmem.steps import STEP, TERMINATED, Steps
 
 
@@ -21,9 +21,8 @@ class Recorder:
 
     def record(self, batch: Steps) -> Records:
         def key(row: int) -> tuple[int, bytes]:
-            return int(batch.ages[row]), batch.symbols[row].tobytes() + batch.readings[
-                row
-            ].tobytes()
+            seen = batch.symbols[row].tobytes() + batch.readings[row].tobytes()
+            return int(batch.ages[row]), seen
 
         rows = np.flatnonzero(batch.kinds)
         bounds = np.flatnonzero(np.diff(rows, prepend=-2, append=-2) != 1)

@@ -10,7 +10,8 @@ LOG_OPTIONS = (
     *(f"{role}_column" for role in ROLES),
     *(f"{kind}_columns" for kind in ("observation", "category", "number")),
     "decimal",
-    "paid_range",
+    "missing",
+    "reward_range",
 )
 
 

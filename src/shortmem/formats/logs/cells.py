@@ -8,9 +8,11 @@ import numpy as np
 
 from shortmem.compiled import Floats
 
-MISSING = frozenset({"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>"})
+NAMELIKE = frozenset({"NA", "N/A", "n/a", "NULL", "null"})  # missing, unless they are labels
+MISSING = frozenset({"", "#N/A", "NaN", "nan", "<NA>"}) | NAMELIKE
 
 _PLAIN = re.compile(r"[+-]?((0|[1-9][0-9]*)([.,][0-9]*)?|[.,][0-9]+)([eE][+-]?[0-9]+)?")
+_NO_NAME = re.compile(r"(?i)[^a-z]*\d[-+\d:.,etz ]*|true|false|t|f|yes|no|y|n|<start>")
 _GROUPED = r"[+-]?[1-9][0-9]{{0,2}}([{0} \u00a0\u202f'][0-9]{{3}})+({1}[0-9]*)?"
 _THOUSANDS = {
     ".": re.compile(_GROUPED.format(",", r"\.")),
@@ -47,6 +49,12 @@ def to_numbers(texts: Sequence[str], decimal: str | None) -> Floats:
         return float(text.replace(",", ".")) if _PLAIN.fullmatch(text) and not foreign else math.nan
 
     return np.array([number(text) for text in texts], float)
+
+
+def are_names(texts: Sequence[str]) -> bool:
+    """Whether most of these distinct texts are words, and not numbers, dates, or true and false."""
+    names = sum(not _NO_NAME.fullmatch(text) for text in texts)
+    return 2 * names > len(texts)
 
 
 def evident_decimal(texts: Sequence[str]) -> str | None:

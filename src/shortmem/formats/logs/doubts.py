@@ -7,7 +7,7 @@ from shortmem.errors import InputError
 from shortmem.formats.files import quoted
 from shortmem.formats.logs.table import Table, Words
 from shortmem.formats.logs.timeline import Timeline
-from shortmem.sources.log import UNKNOWN, Records
+from shortmem.sources.records import UNKNOWN, Records
 
 
 def check_not_episodes(name: str, column: Words | Floats) -> None:

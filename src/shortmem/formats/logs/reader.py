@@ -16,9 +16,10 @@ from shortmem.formats.logs.columns import Names, Roles
 from shortmem.formats.logs.table import ABSENT, Table, Words, connected
 from shortmem.formats.logs.timeline import timeline
 from shortmem.interface import Column
-from shortmem.sources.log import UNKNOWN, LogSource, Records
+from shortmem.sources.log import LogSource
 from shortmem.sources.log_interface import LogInterface
-from shortmem.specs import given
+from shortmem.sources.records import UNKNOWN, Records
+from shortmem.specs import Range, given, read_range
 
 MAX_ACTIONS = 256
 SHOWN_LABELS = 6
@@ -41,11 +42,12 @@ def read_log(
     category_columns: Names = None,
     number_columns: Names = None,
     decimal: str | None = None,
-    paid_range: tuple[float, float] | None = None,
+    missing: Names = None,
+    reward_range: Range | None = None,
 ) -> LogSource:
     """Read a CSV, TSV or Parquet file, a data frame, or a dictionary of columns.
 
-    `paid_range` is the least and the most that any step could be paid or, for costs, charged.
+    `reward_range` is the least and the most that any step could be paid or, for costs, charged.
     """
     name = str(source) if isinstance(source, str | PathLike) else "the data frame"
     if decimal not in (None, ".", ","):
@@ -61,12 +63,12 @@ def read_log(
     )
     try:
         with connected(jobs) as connection:
-            table = Table(connection, source, action_column or "action", decimal)
+            table = Table(connection, source, action_column or "action", decimal, missing)
             roles = Roles.of(table, named, observation_columns)
+            table.literal = columns.find_all(table, category_columns)
             seen = _observations(table, roles, category_columns, number_columns)
-            place = roles.places["action"]
-            actions = columns.read_categories(table, place)
-            if place not in columns.find_all(table, category_columns):
+            actions = columns.read_categories(table, place := roles.places["action"])
+            if place not in table.literal:
                 columns.check_spelling(table, place, actions)
             if observation_columns is None:
                 seen = {k: column for k, column in seen.items() if _present(column).any()}
@@ -74,8 +76,7 @@ def read_log(
                     for k, column in seen.items():
                         doubts.check_not_episodes(table.names[k], column)
             log = _assemble(Path(name).name, table, roles, seen, actions)
-        if paid_range is not None:
-            log.reward_range = _checked_range(log, *paid_range)
+        log.reward_range = _checked_range(log, reward_range)
     except InputError as error:
         raise located(error, Path(name)) from error
     except (duckdb.Error, csv.Error, OSError, UnicodeError) as error:
@@ -90,10 +91,11 @@ def _observations(
     table: Table, roles: Roles, category_names: Names, number_names: Names
 ) -> dict[int, Words | Floats]:
     readers: dict[int, Any] = dict.fromkeys(roles.observations, columns.read_observation)
+    labelled = roles.places["action"], roles.places.get("episode")
     chosen = ((category_names, columns.read_categories), (number_names, columns.read_numbers))
     for names, reader in chosen:
         for k in columns.find_all(table, names):
-            if k == roles.places["action"] and reader is columns.read_categories:
+            if k in labelled and reader is columns.read_categories:
                 continue
             if readers.get(k) is not columns.read_observation:
                 raise InputError(
@@ -209,10 +211,10 @@ def _account(table: Table, roles: Roles, read: dict[int, Any], filled: Any) -> l
     return lines
 
 
-def _checked_range(log: LogSource, low: float, high: float) -> tuple[float, float]:
-    least, most = log.summary["step_range"]
-    if not -np.inf < low <= least <= most <= high < np.inf:
-        raise InputError(
-            f"--paid-range {low:g} {high:g} must include the log's own {least:g} to {most:g}"
-        )
-    return (low, high) if log.sign > 0 else (-high, -low)
+def _checked_range(log: LogSource, declared: Range | None) -> tuple[float, float] | None:
+    bounds = read_range(declared, "--reward-range", log.sign)
+    least, most = log.records.paid_range
+    if bounds and not bounds[0] <= least <= most <= bounds[1]:
+        least, most = log.summary["step_range"]
+        raise InputError(f"its steps are paid from {least:g} to {most:g}. Widen --reward-range.")
+    return bounds

@@ -7,10 +7,10 @@ from __future__ import annotations
 
 import csv
 import glob
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import islice
+from itertools import compress, islice
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -18,12 +18,14 @@ from typing import Any
 import duckdb
 import numpy as np
 
-from shortmem.compiled import Floats, Ints
+from shortmem.compiled import Bools, Floats, Ints
 from shortmem.errors import InputError, TooLargeError
 from shortmem.formats.files import quoted
 from shortmem.formats.logs.cells import (
     MISSING,
+    NAMELIKE,
     ambiguous_number,
+    are_names,
     evident_decimal,
     to_numbers,
     unguarded,
@@ -32,6 +34,7 @@ from shortmem.formats.logs.cells import (
 MAX_ROWS = 500_000_000
 MAX_COLUMNS = 2000
 TITLE_LINES = 50  # that may stand above the header
+COMMON = 0.05  # a share of the rows
 ABSENT = -1
 
 _NUMERIC = ("int", "float", "double", "decimal")
@@ -67,19 +70,30 @@ def connected(jobs: int = 1) -> Iterator[duckdb.DuckDBPyConnection]:
 
 
 class Table:
-    """`landmark` is the name of a column, by which a CSV file's header and separator are found."""
+    """`landmark` is the name of a column, by which a CSV file's header and separator are found.
+
+    `missing` lists more marks of a missing value. In the `literal` columns, words are as written.
+    """
 
     def __init__(
-        self, connection: duckdb.DuckDBPyConnection, source: Any, landmark: str, decimal: str | None
+        self,
+        connection: duckdb.DuckDBPyConnection,
+        source: Any,
+        landmark: str,
+        decimal: str | None,
+        missing: str | Sequence[str] | None,
     ) -> None:
         self._connection = connection
         self._decimal = decimal
+        marks = missing.split(",") if isinstance(missing, str) else missing or ()
+        self._missing = [str(mark).strip() for mark in marks]
+        self.literal: list[int] = []
         self._separator = ""
         self._header_line = 0
         path = self._path = Path(source) if isinstance(source, str | PathLike) else None
         if path is None:
             if isinstance(source, dict):
-                source = {str(name): np.asarray(values) for name, values in source.items()}
+                source = {str(name): _as_array(values) for name, values in source.items()}
                 shapes = {values.shape for values in source.values()}
                 if len(shapes) != 1 or len(shapes.pop()) != 1:
                     raise InputError("its columns must be equally long, with one value in each row")
@@ -165,7 +179,10 @@ class Table:
                 or self._connection.sql(query).fetchall()
             ):
                 return None
-        return self._fetch(f"coalesce(try_cast(c{k} AS DOUBLE), 'nan'::DOUBLE)")
+        numbers = self._fetch(f"coalesce(try_cast(c{k} AS DOUBLE), 'nan'::DOUBLE)")
+        if self._missing:
+            numbers = np.where(np.isin(numbers, to_numbers(self._missing, None)), np.nan, numbers)
+        return numbers
 
     def times(self, k: int) -> Floats | None:
         """The column in seconds, if it holds only ISO dates and times."""
@@ -190,18 +207,48 @@ class Table:
         )
         codes = self._fetch(f"coalesce(enum_code(c{k}::VARCHAR::words)::INTEGER, {ABSENT})")
         spelled = self._connection.sql("SELECT enum_range(NULL::words)").fetchall()[0][0]
+        texts = [text.strip() for text in spelled]
+        absent = self._absent(k, texts, codes)
+        spell = unguarded if self._separator else str  # A typed column needs no guards.
         known: dict[str, int] = {}
         places = [
-            ABSENT if text is None else known.setdefault(text, len(known))
-            for text in map(self._cleaned, spelled)
+            ABSENT if text in absent else known.setdefault(spell(text), len(known))
+            for text in texts
         ]
         return Words(np.array([*places, ABSENT], np.int32)[codes], list(known))
 
-    def _cleaned(self, text: str) -> str | None:
-        text = text.strip()
-        if not self._separator:  # A typed column has nulls of its own, and needs no guards.
-            return text or None
-        return None if text in MISSING else unguarded(text)
+    def _absent(self, k: int, texts: list[str], codes: Ints) -> set[str]:
+        """Which of a column's texts stand for a missing value."""
+        absent = {"", *self._missing}
+        if len(marks := [mark for mark in to_numbers(self._missing, None) if not np.isnan(mark)]):
+            absent.update(compress(texts, np.isin(to_numbers(texts, None), marks)))
+        if not self._separator:  # A typed column has nulls of its own.
+            return absent
+        doubtful, absent = NAMELIKE.intersection(texts) - absent, absent | MISSING
+        others = [text for text in texts if text not in absent] if doubtful else []
+        if not are_names(others):
+            return absent
+        for mark in sorted(doubtful):
+            rows = np.isin(codes, [place for place, text in enumerate(texts) if text == mark])
+            if k in self.literal or self._is_a_name(k, mark, rows, others):
+                absent.remove(mark)
+        return absent
+
+    def _is_a_name(self, k: int, mark: str, rows: Bools, others: list[str]) -> bool:
+        """Whether NA or its like, among words, is one of them. The signs must agree."""
+        fits_in = rows.mean() >= COMMON or (mark == "NA" and all(map(str.isupper, others)))
+        among_numbers = " OR ".join(
+            f"bool_or(trim(c{j}) = '{mark}') AND count(try_cast(replace(c{j}, ',', '.') AS DOUBLE))"
+            f" = count(*) FILTER (trim(c{j}) NOT IN ('', '{mark}'))"
+            for j in range(len(self.names))
+        )
+        if fits_in == bool(self._one(among_numbers)):
+            raise InputError(
+                f"{self.place(int(rows.argmax()))}: the {self.names[k]} {quoted(mark)} may be a "
+                "name or a missing value. If it is a name, list the column in --category-columns. "
+                f"If not, give --missing {mark}."
+            )
+        return bool(fits_in)
 
     def as_numbers(self, k: int, words: Words) -> Floats:
         """The number that each of a column's texts spells, or NaN."""
@@ -213,6 +260,12 @@ class Table:
                 "may have its thousands grouped. Name the decimal mark: --decimal . or --decimal ,"
             )
         return to_numbers(words.texts, decimal)
+
+
+def _as_array(values: Any) -> Any:
+    """A list of words and NaN keeps its NaN, which NumPy would spell out."""
+    array = np.asarray(values)
+    return np.asarray(values, object) if array.dtype.kind == "U" and array is not values else array
 
 
 def _literally(path: Path) -> str:

@@ -15,7 +15,7 @@ from shortmem.formats.logs import LOG_SUFFIXES, ROLES
 from shortmem.formats.logs.cells import guarded
 from shortmem.formats.logs.table import connected, fold
 from shortmem.interface import Interface
-from shortmem.sources.log import Records
+from shortmem.sources.records import Records
 from shortmem.storage import FilePath, check_writable, replacing
 
 
