@@ -4,7 +4,7 @@ Numba does not vectorise a loop over five or so actions, and that loop is most o
 linear policy. So rows are padded to whole blocks, each one cache line, and kernels add blocks.
 """
 
-from math import factorial
+from math import factorial, log
 from typing import Any
 
 import numpy as np
@@ -96,6 +96,19 @@ def store_block(_: Any, table: Any, row: Any, column: Any, block: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
+def prefetch(_: Any, table: Any, row: Any, column: Any) -> Any:
+    """Start to bring a block into the cache."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first = _address(context, builder, signature, arguments)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _LANE, _LANE, _LANE])
+        hint = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind)
+        builder.call(hint, [builder.bitcast(first, cgutils.voidptr_t), *map(_LANE, (0, 3, 1))])
+
+    return types.void(table, types.intp, types.intp), emit
+
+
+@intrinsic  # type: ignore[untyped-decorator]
 def add_scaled(_: Any, total: Any, factor: Any, block: Any) -> Any:
     """total + factor · block"""
 
@@ -110,6 +123,19 @@ def add_scaled(_: Any, total: Any, factor: Any, block: Any) -> Any:
 @intrinsic  # type: ignore[untyped-decorator]
 def multiply(_: Any, first: Any, second: Any) -> Any:
     return _block(_block, _block), lambda _, builder, __, blocks: builder.fmul(*blocks)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def over_root(_: Any, block: Any, squares: Any, offset: Any) -> Any:
+    """block / √(squares + offset)"""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.FunctionType(_VECTOR, [_VECTOR])
+        root = cgutils.get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{BLOCK}f64")
+        total = builder.fadd(arguments[1], _repeat(builder, arguments[2]))
+        return builder.fdiv(arguments[0], builder.call(root, [total]))
+
+    return _block(_block, _block, types.float64), emit
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -198,22 +224,38 @@ def first_reaching(_: Any, block: Any, level: Any) -> Any:
 def exp_below(_: Any, block: Any, highest: Any, factor: Any) -> Any:
     """exp(factor · (block − highest)) to about 12 digits, and 0 where that is under e⁻³².
 
-    It sums the series of exp(x/64) and squares it six times. Entries above `highest` give 0 too.
+    It is 2ⁿ · exp(r · ln 2), for a whole n and |r| ≤ ½. Entries above `highest` give 0 too.
     """
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         values, top, scale = arguments[0], *(_repeat(builder, each) for each in arguments[1:])
-        x = builder.fmul(builder.fmul(builder.fsub(values, top), scale), _constant(1 / 64))
+        x = builder.fmul(builder.fsub(values, top), builder.fmul(scale, _constant(1 / log(2))))
         in_range = builder.and_(
-            builder.fcmp_ordered(">", x, _constant(-0.5)),
+            builder.fcmp_ordered(">", x, _constant(-32 / log(2))),
             builder.fcmp_ordered("<=", x, _constant(0.0)),
         )
-        x, total, fused = builder.select(in_range, x, _constant(0.0)), _constant(0.0), ["contract"]
-        for power in reversed(range(13)):
-            product = builder.fmul(total, x, flags=fused)
-            total = builder.fadd(product, _constant(1 / factorial(power)), flags=fused)
-        for _ in range(6):
-            total = builder.fmul(total, total)
-        return builder.select(in_range, total, _constant(0.0))
+        x = builder.select(in_range, x, _constant(0.0))
+        # Adding this rounds x to n, and leaves the exponent of 2ⁿ in the lowest bits.
+        rounder = _constant(1.5 * 2**52 + 1023)
+        rounded = builder.fadd(x, rounder)
+        rest = builder.fsub(x, builder.fsub(rounded, rounder))
+        words = ir.VectorType(ir.IntType(64), BLOCK)
+        whole = builder.shl(builder.bitcast(rounded, words), ir.Constant(words, [52] * BLOCK))
+        series = _polynomial(builder, [log(2) ** k / factorial(k) for k in range(11)], rest)
+        power = builder.fmul(series, builder.bitcast(whole, _VECTOR))
+        return builder.select(in_range, power, _constant(0.0))
 
     return _block(_block, types.float64, types.float64), emit
+
+
+def _polynomial(builder: Any, coefficients: list[float], x: Any) -> Any:
+    """By Estrin's scheme, whose steps can overlap, unlike Horner's."""
+    terms, fused = [_constant(each) for each in coefficients], ["contract"]
+    while len(terms) > 1:
+        pairs = zip(terms[::2], terms[1::2], strict=False)
+        terms = [
+            builder.fadd(low, builder.fmul(high, x, flags=fused), flags=fused)
+            for low, high in pairs
+        ] + terms[len(terms) // 2 * 2 :]
+        x = builder.fmul(x, x)
+    return terms[0]

@@ -10,8 +10,16 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from shortmem.blocks import BLOCK, add_scaled, load_block, store_block, zero_block
-from shortmem.compiled import Floats, Ints, inline
+from shortmem.blocks import (
+    BLOCK,
+    add_scaled,
+    load_block,
+    prefetch,
+    store_block,
+    width_for,
+    zero_block,
+)
+from shortmem.compiled import Floats, Ints, inline, kernel
 from shortmem.errors import InputError, TooLargeError
 from shortmem.interface import Interface
 from shortmem.steps import Steps
@@ -48,6 +56,16 @@ class Features(NamedTuple):
             count, _, width = self.values.shape
             return np.tile(np.arange(width, dtype=np.int32), (count, 1)), self.values
         return self.indices, self.values
+
+    def scores(self, weights: Floats, n_actions: int) -> Floats:
+        """θᵀφ for each window and action. Like `weights`, it is padded to whole blocks."""
+        indices, values = self
+        if indices is None and values is not None and values.shape[1] == 1:
+            return values[:, 0] @ weights[: values.shape[2]]
+        count = len(values if indices is None else indices)  # type: ignore[arg-type]
+        scores = np.zeros((count, max(width_for(n_actions), weights.shape[1])))
+        _score_rows(indices, values, weights, scores)
+        return scores
 
     def matrix(self, size: int, action: int = 0) -> sparse.csr_array:
         """The features as a sparse (windows, size) matrix."""
@@ -173,6 +191,13 @@ def feature_value(values: Floats | None, row: int, action: int, k: int) -> float
 
 
 @inline
+def warm(indices: Ints | None, row: int, table: Floats) -> None:
+    """Fetch the line of the row's last feature early. It is the rarest, so it is seldom cached."""
+    if indices is not None and indices.ndim == 2:
+        prefetch(table, max(indices[np.uint64(row), indices.shape[1] - 1], 0), 0)
+
+
+@inline
 def shares_weights(values: Floats | None) -> bool:
     if values is None:
         return False
@@ -204,3 +229,11 @@ def score(
             block = load_block(weights, feature_index(indices, row, k), column)
             total = add_scaled(total, feature_value(values, row, 0, k), block)
         store_block(scores, line, column, total)
+
+
+@kernel
+def _score_rows(
+    indices: Ints | None, values: Floats | None, weights: Floats, scores: Floats
+) -> None:
+    for row in range(len(scores)):
+        score(indices, values, row, weights, scores, row)

@@ -111,7 +111,7 @@ class Indicators(Basis, kind="indicators"):
         """For each context from `first` on, the one that is a level shorter, or -1."""
         return self.trie.keys[first : self.size] >> TOKEN_BITS
 
-    @property
+    @cached_property
     def grows(self) -> bool:
         return any(len(path) > 1 or path[0].reads == OPENING for path in self.paths)
 

@@ -54,6 +54,14 @@ def walkers(count: int) -> Ints:
 
 
 @inline
+def _plain_token(
+    symbols: Ints, actions: Ints, row: int, column: int, lag: int, action_lag: int, radix: int
+) -> int:
+    token = (symbols[np.uint64(row - lag), np.uint64(column)] + 1) * radix
+    return token + actions[np.uint64(row - action_lag)] + 1 if action_lag else token
+
+
+@inline
 def _read_tokens(
     trie: Trie,
     level: int,
@@ -69,11 +77,8 @@ def _read_tokens(
     rows, ages, _, _, tokens = group
     radix, known = trie.n_actions + 1 if action_lag else 1, trie.reward_levels
     if reads >= 0 and max(lag, action_lag) <= youngest:  # The usual case, with no padding.
-        with_action = min(action_lag, 1)
         for i in range(count):
-            symbol = symbols[np.uint64(rows[i] - lag), np.uint64(reads)]
-            action = actions[np.uint64(rows[i] - action_lag)]
-            tokens[i] = (symbol + 1) * radix + (action + 1) * with_action
+            tokens[i] = _plain_token(symbols, actions, rows[i], reads, lag, action_lag, radix)
         return
     for i in range(count):
         token = 0
@@ -153,6 +158,14 @@ def walk(
         youngest = min(youngest, own_ages[i])
     for path in range(len(trie.paths)):
         first, end, root = trie.paths[path, 0], trie.paths[path, 1], trie.paths[path, 2]
+        reads, lag, action_lag = trie.levels[first, 0], trie.levels[first, 1], trie.levels[first, 2]
+        if end == first + 1 and reads >= 0 and max(lag, action_lag) <= youngest:
+            radix = trie.n_actions + 1 if action_lag else 1
+            for i in range(count):  # Lags are most of a basis, so they skip the working space.
+                token = _plain_token(symbols, actions, rows[i], reads, lag, action_lag, radix)
+                output[np.uint64(ends[i])] = root + token
+                ends[i] += 1
+            continue
         _read_tokens(trie, first, symbols, actions, rewards, group, count, youngest)
         if trie.levels[first, 0] == OPENING:
             for i in range(count):

@@ -19,26 +19,29 @@ from shortmem.blocks import (
     BLOCK,
     add_scaled,
     block_sum,
+    exp_below,
     front,
     load_block,
     multiply,
+    over_root,
     store_block,
     unit,
     zero_block,
 )
-from shortmem.compiled import Bools, Floats, Ints, kernel
+from shortmem.compiled import Bools, Floats, Ints, inline, kernel
 from shortmem.errors import InputError
-from shortmem.features.basis import count_active, feature_index, feature_value, score
+from shortmem.features.basis import count_active, feature_index, feature_value, score, warm
 from shortmem.learning.base import Task
 from shortmem.learning.budget import Budget
 from shortmem.learning.linear_values import check_trace
 from shortmem.learning.on_policy import OnPolicyLearner, anneal
 from shortmem.policies import Policy, WindowPolicy
-from shortmem.policies.window import SOFTMAX, Rule, to_masses
+from shortmem.policies.window import highest_score
 from shortmem.steps import IDLE, TERMINATED
 
 RATE = (0.4, 0.06)  # at the start of a budget, and at its end
 LAST_ENTROPY = 0.005  # in standard deviations of the returns, as is the option `entropy`
+GROUP = 32  # rows
 FORBIDDEN = -1e9  # a preference with no mass
 OPTIMISTIC_SHARE = 0.7  # of a budget
 # What each running average keeps of its past, at each batch.
@@ -81,7 +84,7 @@ class ActorCritic(OnPolicyLearner):
         self.weights, self.gradients, self.squares = (
             blocks.zeros(self.basis.size, columns) for _ in range(3)
         )
-        self.scratch = blocks.zeros(2, columns)
+        self.scratch = blocks.zeros(2 * GROUP, columns)
         self.noise = self.spread = 0.0  # the variances of advantages and of returns
         # The true gradient weighs step t by βᵗ. Its root wastes less of each episode.
         ages = np.arange(round(min(10 * self.source.lookahead, 1e5)) if self.source.endless else 1)
@@ -127,6 +130,41 @@ class ActorCritic(OnPolicyLearner):
         return self.weights[: self.basis.size, : self.source.interface.n_actions].copy()
 
 
+@inline
+def _foresee(
+    indices: Ints | None,
+    values: Floats | None,
+    allowed: Bools | None,
+    weights: Floats,
+    gradients: Floats,
+    first: int,
+    count: int,
+    n_actions: int,
+    scratch: Floats,
+) -> None:
+    """Work out what needs no return for a group of rows, in loops whose turns can overlap.
+
+    The first GROUP lines of `scratch` take their preferences and values. Each of the others takes
+    a row's masses, then one over their sum, then their product with the preferences.
+    """
+    for line in range(count):
+        warm(indices, first + line, gradients)
+        warm(indices, max(first + line - GROUP, 0), weights)
+        score(indices, values, first + line, weights, scratch, line)
+        if allowed is not None:
+            for action in range(n_actions):
+                if not allowed[first + line, action]:
+                    scratch[line, action] = FORBIDDEN
+    for line in range(count):
+        highest, total, mean = highest_score(scratch, line, n_actions), 0.0, 0.0
+        for column in range(0, n_actions, BLOCK):
+            preferences = load_block(scratch, line, column)
+            masses = front(exp_below(preferences, highest, 1.0), n_actions - column, 0.0)
+            store_block(scratch, GROUP + line, column, masses)
+            total, mean = total + block_sum(masses), mean + block_sum(multiply(preferences, masses))
+        scratch[GROUP + line, n_actions], scratch[GROUP + line, n_actions + 1] = 1 / total, mean
+
+
 @kernel
 def _accumulate(
     indices: Ints | None,
@@ -149,10 +187,20 @@ def _accumulate(
     steps = 0
     future = next_value = noise = total = total_square = 0.0
     for row in range(len(kinds) - 1, -1, -1):
-        if kinds[row] == IDLE and (row == 0 or kinds[row - 1] == IDLE):
-            continue
-        score(indices, values, row, weights, scratch, 0)
-        value = scratch[0, value_column]
+        line = row % GROUP
+        if row == len(kinds) - 1 or line == GROUP - 1:
+            _foresee(
+                indices,
+                values,
+                allowed,
+                weights,
+                gradients,
+                row - line,
+                line + 1,
+                n_actions,
+                scratch,
+            )
+        value = scratch[line, value_column]
         if kinds[row] == IDLE:
             future = next_value = value
             continue
@@ -163,23 +211,9 @@ def _accumulate(
         steps, noise = steps + 1, noise + advantage**2
         total, total_square = total + future, total_square + future**2
 
-        if allowed is not None:
-            for action in range(n_actions):
-                if not allowed[row, action]:
-                    scratch[0, action] = FORBIDDEN
-        # Line 0 of `scratch` keeps the preferences, and line 1 takes their masses.
-        for column in range(0, scratch.shape[1], BLOCK):
-            store_block(
-                scratch, 1, column, front(load_block(scratch, 0, column), n_actions - column, 0.0)
-            )
-        share, mean = 1 / to_masses(scratch, 1, n_actions, Rule(SOFTMAX, 1.0, 0.0)), 0.0
-        for column in range(0, n_actions, BLOCK):
-            mean += block_sum(
-                multiply(load_block(scratch, 0, column), load_block(scratch, 1, column))
-            )
         weight = emphasis[min(ages[row], len(emphasis) - 1)]
+        share, mean = scratch[GROUP + line, value_column], scratch[GROUP + line, count_column]
         pull = advantage - entropy * mean * share
-
         active = count_active(indices, values, row)
         norm = 1e-300 + active
         if values is not None:
@@ -187,7 +221,8 @@ def _accumulate(
             for k in range(active):
                 norm += feature_value(values, row, 0, k) ** 2
         for column in range(0, scratch.shape[1], BLOCK):
-            preferences, masses = load_block(scratch, 0, column), load_block(scratch, 1, column)
+            preferences = load_block(scratch, line, column)
+            masses = front(load_block(scratch, GROUP + line, column), n_actions - column, 0.0)
             gradient = add_scaled(
                 unit(count_column - column), weight * advantage, unit(actions[row] - column)
             )
@@ -218,13 +253,17 @@ def _ascend(
 ) -> None:
     """Step each weight by its gradient over the root of its recent squares, whatever the scale."""
     value_column, count_column = n_actions, n_actions + 1
+    tiny = front(zero_block(), 0, 1e-200)  # keeps the squares from fading into slow denormals
     for index in touched:
         visits = squares[index, count_column] * VISITS_MEMORY + gradients[index, count_column]
-        squares[index, count_column] = visits
-        weights[index, value_column] += gradients[index, value_column] / (visits + 1)
-        for action in range(n_actions):
-            gradient = gradients[index, action]
-            squares[index, action] = SQUARES_MEMORY * squares[index, action] + gradient**2 + 1e-200
-            weights[index, action] += rate * gradient / math.sqrt(squares[index, action] + noise)
+        value = weights[index, value_column] + gradients[index, value_column] / (visits + 1)
         for column in range(0, gradients.shape[1], BLOCK):
+            gradient = front(load_block(gradients, index, column), n_actions - column, 0.0)
+            square = add_scaled(tiny, SQUARES_MEMORY, load_block(squares, index, column))
+            square = add_scaled(square, 1.0, multiply(gradient, gradient))
+            step = over_root(gradient, square, noise)
+            weight = add_scaled(load_block(weights, index, column), rate, step)
+            store_block(weights, index, column, weight)
+            store_block(squares, index, column, square)
             store_block(gradients, index, column, zero_block())
+        squares[index, count_column], weights[index, value_column] = visits, value

@@ -19,19 +19,20 @@ from shortmem.compiled import Bools, Floats, Ints, kernel
 from shortmem.errors import DivergenceError, InputError
 from shortmem.features import Basis, Features
 from shortmem.features.basis import (
-    END,
     count_active,
     feature_index,
     feature_value,
     score,
     shares_weights,
+    warm,
 )
-from shortmem.learning.step_sizes import Schedule, count_at_floor, schedule_for, step_size
+from shortmem.learning.step_sizes import Schedule, schedule_for, step_size
 from shortmem.sources import Source
 from shortmem.steps import IDLE, TERMINATED, Steps
 
 LEEWAY = 10  # a fit may overshoot the range of true values, but not by this factor
 REPLAYED_STEPS = 400_000
+AHEAD = 6  # rows, by which tables are fetched early
 
 
 class Settings(NamedTuple):
@@ -90,12 +91,13 @@ class LinearValues:
         actions = batch.actions if by_action else np.zeros_like(batch.actions)
         allowed = batch.allowed if by_action else None
         scores = blocks.zeros(1, self.settings.n_actions)
-        indices, values = features
+        (indices, values), power = features, self.settings.schedule.power
         if indices is not None and indices.shape[1] == 1:
             indices = indices[:, 0]
         self.totals = _sweep(
             indices, values, actions, batch.rewards, batch.kinds, allowed,
-            self.weights, self.visits, self.settings, self.totals, scores,
+            self.weights, self.visits, self.settings, None if power == 1 else power, self.totals,
+            scores,
         )  # fmt: skip
         if self._last is None or 2 * len(batch) > len(self._last[0]):
             self._last = batch, features
@@ -106,13 +108,10 @@ class LinearValues:
                 f"at most {limit:.3g}"
             )
 
-    def best_at(self, features: Features, row: int) -> float:
-        """The highest value of any action at one row."""
-        indices, values = features.take(slice(row, row + 1)).spelled_out()
-        active = indices[0] != END
-        return float(
-            (values[0][:, active] @ self.weights[indices[0][active], : self.columns]).max()
-        )
+    def best_at(self, features: Features, rows: Ints) -> Floats:
+        """The highest value of any action at each of the rows."""
+        n_actions = self.settings.n_actions
+        return features.take(rows).scores(self.weights, n_actions)[:, :n_actions].max(axis=1)
 
     def check_drift(self) -> None:
         """Catch a divergence that shrinking step sizes have only slowed down.
@@ -168,18 +167,21 @@ def _sweep(
     weights: Floats,
     visits: Floats,
     settings: Settings,
+    power: float | None,
     totals: Totals,
     scores: Floats,
 ) -> Totals:
     n_actions, discount, trace, schedule, on_policy, optimism = settings
     steps, largest_norm, largest_reward, _, errors = totals
     largest_value = target = value = 0.0
-    settled = count_at_floor(schedule)
     for turn in range(len(kinds) - 1):
         # λ-returns build up from the end. Without them, steps are taken in time order.
         row: Any = np.int64(np.uint32(len(kinds) - 2 - turn if trace > 0 else turn))
         if kinds[row] == IDLE:
             continue
+        soon = max(row - AHEAD, 0) if trace > 0 else min(row + AHEAD, len(kinds) - 1)
+        warm(indices, soon, weights)
+        warm(indices, soon, visits)
         going_on = kinds[row + 1] != IDLE
         if kinds[row] == TERMINATED:
             future = -optimism
@@ -225,6 +227,5 @@ def _sweep(
             if feature != 0:
                 visits[index, column] += 1
                 count = visits[index, column] if schedule.by_visits else steps
-                size = schedule.floor if count > settled else step_size(schedule, count)
-                weights[index, column] += size * error * feature
+                weights[index, column] += step_size(schedule, power, count) * error * feature
     return Totals(steps, largest_norm, largest_reward, largest_value, errors)

@@ -46,7 +46,7 @@ class QLearning(Learner):
         features = self.basis.encode_batch(batch)
         self.values.update(batch, features)
         if self.batches % REPORT_EVERY == 0:
-            self.value = self.values.best_at(features, int(batch.anchors[0]))
+            self.value = float(self.values.best_at(features, batch.anchors[:1])[0])
         self.batches += 1
 
     def policy(self) -> WindowPolicy:

@@ -18,7 +18,6 @@ from shortmem.learning.budget import Budget
 from shortmem.learning.linear_values import LinearValues
 from shortmem.learning.on_policy import OnPolicyLearner, anneal
 from shortmem.policies import WindowPolicy
-from shortmem.steps import Steps
 
 DECAY = 0.1  # the default step is 1/(1 + DECAY · (visits − 1)),
 SMALLEST_STEP = 1e-3  # but no less than this, since the targets move with the policy
@@ -74,12 +73,8 @@ class Sarsa(OnPolicyLearner):
             )
         values.update(batch, features)
         values.weights, values.visits = self.sprout(batch, values.weights, values.visits)
-        self._measure_scale(batch)
-
-    def _measure_scale(self, batch: Steps) -> None:
         rows = batch.anchors[self.rng.integers(len(batch), size=SCALE_SAMPLE)]
-        spread = float(self.acting(self.values.weights).scores(batch, rows).max(axis=1).std())
-        self.scale += 0.05 * (spread - self.scale)
+        self.scale += 0.05 * (float(values.best_at(features, rows).std()) - self.scale)
 
     def policy(self) -> WindowPolicy:
         return self.frozen(self.values.theta)

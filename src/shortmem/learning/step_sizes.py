@@ -46,12 +46,10 @@ def schedule_for(step_size: str | float | None, basis: Basis, lookahead: float) 
 
 
 @inline
-def step_size(schedule: Schedule, count: float) -> float:
+def step_size(schedule: Schedule, power: float | None, count: float) -> float:
+    """A `power` of None stands for 1, and compiles to a loop with no call and no branch."""
     slowness = 1 + schedule.decay * (count - 1)
-    return schedule.scale / (slowness if schedule.power == 1 else slowness**schedule.power)
-
-
-@inline
-def count_at_floor(schedule: Schedule) -> float:
-    """The count past which the step stays at the floor. It is infinite if there is none."""
-    return 1 + ((schedule.scale / schedule.floor) ** (1 / schedule.power) - 1) / schedule.decay
+    if power is not None:
+        slowness **= power
+    size = schedule.scale / slowness
+    return size if size > schedule.floor else schedule.floor

@@ -23,7 +23,6 @@ from shortmem.blocks import (
 from shortmem.compiled import Bools, Floats, Ints, inline, kernel
 from shortmem.errors import InputError
 from shortmem.features import Basis, Indicators, Layout, all_windows, tabular
-from shortmem.features.basis import score
 from shortmem.features.trie import NOTHING, Level
 from shortmem.interface import Interface
 from shortmem.policies.base import Policy
@@ -130,13 +129,7 @@ class WindowPolicy(Policy, kind="window-policy"):
         return self._padded_scores(steps, rows)[:, : self.interface.n_actions]
 
     def _padded_scores(self, steps: Steps, rows: Ints) -> Floats:
-        indices, values = self.basis.encode(steps, rows)
-        if indices is None and values is not None and values.shape[1] == 1:
-            return values[:, 0] @ self.weights[: values.shape[2]]
-        width = max(blocks.width_for(self.interface.n_actions), self.weights.shape[1])
-        scores = np.zeros((len(rows), width))
-        _score_rows(indices, values, self.weights, scores)
-        return scores
+        return self.basis.encode(steps, rows).scores(self.weights, self.interface.n_actions)
 
     def probabilities(self, steps: Steps, rows: Ints) -> Floats:
         """(rows, actions): the chance that `act` takes each action."""
@@ -235,14 +228,6 @@ def _gather_allowed(scores: Floats, allowed: Bools, line: int) -> int:
             scores[line, count] = scores[line, action]
             count += 1
     return count
-
-
-@kernel
-def _score_rows(
-    indices: Ints | None, values: Floats | None, weights: Floats, scores: Floats
-) -> None:
-    for row in range(len(scores)):
-        score(indices, values, row, weights, scores, row)
 
 
 @kernel

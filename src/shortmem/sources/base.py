@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import fields, is_dataclass
 from typing import Any
 
 import numpy as np
@@ -20,6 +19,8 @@ UNLIMITED = 2**62
 
 class Stream(ABC):
     """Episodes under way, side by side. They carry on from one batch to the next."""
+
+    cut: int = 0  # the episodes so far that had no limit of their own, and were cut short
 
     @abstractmethod
     def collect(self, policy: Policy, steps: int, episodes: int = UNLIMITED) -> Steps:
@@ -69,9 +70,8 @@ class Source(ABC):
 
     def identity(self) -> list[Any]:
         """What tells it from any other source, as plain data. A checkpoint keeps its digest."""
-        settings = fields(self) if is_dataclass(self) else ()
-        own: list[Any] = [getattr(self, setting.name) for setting in settings]
-        return [self.interface, self.discount, self.horizon, self.name, *own]
+        settings = [getattr(self, name) for name in getattr(self, "__dataclass_fields__", ())]
+        return [self.interface, self.discount, self.horizon, self.name, *settings]
 
     def possible_rewards(self) -> Floats | None:
         """The rewards that can be paid, if the source declares them as it does its observations."""

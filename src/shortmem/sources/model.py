@@ -143,6 +143,7 @@ class ModelStream(LockstepStream):
         elif isinstance(policy, WindowPolicy) and isinstance(policy.basis, Indicators):
             basis, lanes = policy.basis, min(shape.lanes, rollouts.GROUP)
             found = steps.indicators = np.empty((len(steps), basis.width), np.int32)
+            found.reshape(shape.lanes, shape.stride, -1)[:, : shape.history] = 0
             scores = blocks.zeros(lanes, policy.weights.shape[1])
             rule = policy.compiled_rule
             rollouts.run_linear(

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shortmem.compiled import Floats, Ints, inline, kernel
-from shortmem.features.basis import score
+from shortmem.features.basis import score, warm
 from shortmem.features.trie import FROZEN, Trie, walk
 from shortmem.policies.controller import Tables, next_choice
 from shortmem.policies.window import Rule, choose, weigh
@@ -142,6 +142,8 @@ def run_linear(
             )
             if step == shape.length:
                 break
+            for i in range(count):
+                warm(found, top + i * stride, weights)
             for i in range(count):
                 score(found, None, top + i * stride, weights, scores, i)
             for i in range(count):
