@@ -125,11 +125,15 @@ def test_a_horizon_terminates_episodes(form):
     assert batch.ages.max() == 4
 
 
-def test_an_episode_with_no_limit_is_cut_with_a_warning(monkeypatch):
+def test_a_value_says_when_episodes_with_no_limit_were_cut(monkeypatch):
     monkeypatch.setattr("shortmem.sources.environment.source.LONGEST_EPISODE", 20)
-    with pytest.warns(UserWarning, match="cut at 20 steps"):
-        [batch] = batches(Echo(0), [50])
+    [batch] = batches(Echo(0), [50])
     assert batch.kinds[19] == TRUNCATED
+    assert shortmem.evaluate(Echo(0), "uniform", episodes=7).as_dict()["cut_episodes"] == 7
+    learned = shortmem.learn(partial(Echo, 0), method="q-learning", steps=100, jobs=1)
+    assert learned.cut_episodes == learned.value_episodes
+    for ending in (Echo(0, length=19), gym.wrappers.TimeLimit(Echo(0), 20)):
+        assert "cut_episodes" not in shortmem.evaluate(ending, "uniform", episodes=7).as_dict()
 
 
 def test_the_discount_does_not_change_the_value():

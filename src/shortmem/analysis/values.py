@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -30,6 +31,7 @@ class Value:
     low: float
     high: float
     episodes: int = 0
+    cut: int = 0  # how many of them were cut short, for want of a time limit
 
     @classmethod
     def exactly(cls, value: float) -> Value:
@@ -52,10 +54,19 @@ class Value:
     def interval(self) -> tuple[float, float]:
         return self.low, self.high
 
+    @property
+    def caveats(self) -> dict[str, Any]:
+        """The keys that a result gains if some episodes were cut short."""
+        note = (
+            "The environment has no time limit, so some episodes were cut short, and their returns "
+            "with them. To allow longer ones, wrap it in gymnasium.wrappers.TimeLimit."
+        )
+        return {"cut_episodes": self.cut, "note": note} if self.cut else {}
+
     def signed(self, sign: float) -> Value:
         """The value in the units of a source with that sign."""
         low, high = sorted(sign * end + 0.0 for end in self.interval)
-        return Value(sign * self.mean + 0.0, low, high, self.episodes)
+        return replace(self, mean=sign * self.mean + 0.0, low=low, high=high)
 
 
 def exact_value(model: POMDP, policy: Policy, max_links: int = MAX_LINKS) -> float:
@@ -118,7 +129,7 @@ def rollout_value(
         returns = np.append(returns, play(stream, policy, affordable - len(returns), watch))
     value = Value.of_sample(returns)
     if source.reward_range is None:
-        return value
+        return replace(value, cut=stream.cut)
     least, most = source.reward_range
     # By the rule of three, a reward more extreme than any seen may come in 3 episodes of n.
     rare = 3 / len(returns)

@@ -6,12 +6,14 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from shortmem import specs
-from shortmem.analysis import Value, exact_value, rollout_value, value_of
-from shortmem.commands.inputs import count_jobs, open_policy, opened, take_source_options
+from shortmem.analysis import Value, exact_value, rollout_value
+from shortmem.commands.inputs import open_policy, opened, take_source_options
 from shortmem.commands.result import Result, python_only
 from shortmem.commands.running import Progress, budget_for
+from shortmem.commands.workers import count_jobs
 from shortmem.compiled import Floats
 from shortmem.errors import InputError, TooLargeError, unknown
 from shortmem.features import Basis
@@ -67,13 +69,14 @@ def evaluate(
     rng = new_generator(seed)
     with opened(source, discount, horizon, count_jobs(jobs), **source_options) as system:
         if isinstance(system, LogSource):
-            return _on_log(system, policy, rng, method, options)
+            with threadpool_limits(1):  # BLAS threads would round differently on each machine.
+                return _on_log(system, policy, rng, method, options)
         if method == "fqe":
             raise InputError(f"--method fqe needs a log, and {system.name} is not one")
         system, chosen = meet(system, open_policy(policy, system))
         if method in PREDICTORS:
             return _estimate(system, chosen, rng, method, progress, options)
-        valuation = {"auto": _best, "exact": _exact, "rollouts": rollout_value}[method]
+        valuation = {"auto": _auto, "exact": _exact, "rollouts": rollout_value}[method]
         specs.check_flags(f"--method {method}", valuation, options)
         value = valuation(system, chosen, rng, **options).signed(system.sign)
         return Evaluated(
@@ -82,17 +85,18 @@ def evaluate(
             value=value.mean,
             interval=value.interval,
             episodes=value.episodes or None,
+            details=value.caveats,
         )
 
 
-def _best(
+def _auto(
     source: Source, policy: Policy, rng: np.random.Generator, episodes: int | None = None
 ) -> Value:
+    """As `value_of`, but a large controller is worth the time that its exact value takes."""
     if isinstance(source, ModelSource):
         with suppress(TooLargeError):
             return _exact(source, policy, rng)
-        return rollout_value(source, policy, rng, episodes)
-    return value_of(source, policy, rng, episodes)
+    return rollout_value(source, policy, rng, episodes)
 
 
 def _exact(source: Source, policy: Policy, rng: np.random.Generator) -> Value:
@@ -153,6 +157,7 @@ def _on_log(
     method: str,
     options: dict[str, Any],
 ) -> Evaluated:
+    from shortmem.learning.offline.regression import DEFAULT_FEATURES, FEW_FEATURES
     from shortmem.learning.offline.replayed import LOCAL_FEATURES, predict_logged
     from shortmem.learning.offline.trial import held_out_from
     from shortmem.learning.offline.valuation import Appraisal, Valuation
@@ -174,11 +179,12 @@ def _on_log(
     elif options:
         raise InputError(f"on a log, --method {method} cannot honour {specs.as_flag(min(options))}")
     else:
+        for_numbers = DEFAULT_FEATURES
         if logged and window is None and features is None and _mostly_paid(log):
-            window = log.longest_window(1)
+            window, for_numbers = log.longest_window(1), FEW_FEATURES
         chosen = None if logged else open_policy(policy, log)
         held_out = None if chosen is None else held_out_from(log, chosen)
-        valuation = Valuation.of(held_out or log, chosen, rng, window, features)
+        valuation = Valuation.of(held_out or log, chosen, rng, window, features, for_numbers)
         value, remarks = valuation.appraise(rng)
         if held_out:
             remarks += ("The policy was learned from this log, so only the part held out is used.",)

@@ -6,8 +6,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from joblib import cpu_count
-
 from shortmem import specs
 from shortmem.errors import InputError, unknown
 from shortmem.formats.logs import LOG_OPTIONS, is_log
@@ -122,10 +120,3 @@ def open_policy(policy: Policy | FilePath, source: Source | POMDP) -> Policy:
     if not isinstance(policy, str | PathLike):
         raise InputError(f"cannot use a {type(policy).__name__} as a policy")
     return load_policy(policy)
-
-
-def count_jobs(jobs: int | None) -> int:
-    """The number of cores to use: by default, all that this process may."""
-    if jobs is not None and jobs < 1:
-        raise InputError(f"--jobs must be 1 or more, not {jobs}")
-    return jobs or cpu_count()

@@ -11,10 +11,11 @@ from threadpoolctl import threadpool_limits
 
 from shortmem import specs, storage
 from shortmem.analysis import Value, rollout_value, value_of
-from shortmem.commands.inputs import count_jobs, open_policy, opened, take_source_options
+from shortmem.commands.inputs import open_policy, opened, take_source_options
 from shortmem.commands.plan import verdict
 from shortmem.commands.result import Result, python_only
 from shortmem.commands.running import Progress, budget_for, stopping_on_interrupt
+from shortmem.commands.workers import count_jobs
 from shortmem.errors import Interrupted, SourceError, TooLargeError
 from shortmem.formats.checkpoints import Checkpoint, check_checkpoint_path
 from shortmem.learning import METHODS, Budget, Learner, Task
@@ -51,7 +52,7 @@ class Learned(Result):
         self.value, self.interval = value.mean, value.interval
         self.value_episodes = value.episodes or None
         self.optimal, self.gap = optimal, gap
-        self.details |= findings
+        self.details |= findings | value.caveats
 
 
 def learn(

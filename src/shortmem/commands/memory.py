@@ -8,9 +8,10 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from shortmem.analysis import Value
-from shortmem.commands.inputs import count_jobs, opened
+from shortmem.commands.inputs import opened
 from shortmem.commands.result import Result
 from shortmem.commands.running import Progress, budget_for
+from shortmem.commands.workers import count_jobs
 from shortmem.errors import InputError
 from shortmem.features.basis import check_window
 from shortmem.learning import Budget, Task
@@ -217,4 +218,5 @@ def _learned(task: Task, longest: int | None, report: Callable[[float], None]) -
     value = sweep.value_of(sweep.policies[window], source.evaluation_steps // 2).signed(source.sign)
     points = {window: value.signed(source.sign) for window, value in sweep.values.items()}
     fields = {"value": value.mean, "interval": value.interval, "steps": task.budget.steps}
+    fields["details"] = value.caveats
     return Findings("learned value", points, window, rising, remarks, fields)

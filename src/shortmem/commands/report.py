@@ -9,11 +9,12 @@ from shortmem import specs, storage
 from shortmem.commands.certify import certify
 from shortmem.commands.evaluate import evaluate
 from shortmem.commands.export import policy_to_write
-from shortmem.commands.inputs import count_jobs, opened
+from shortmem.commands.inputs import opened
 from shortmem.commands.memory import memory
 from shortmem.commands.plan import check_limits
 from shortmem.commands.result import Result
 from shortmem.commands.running import Progress
+from shortmem.commands.workers import count_jobs
 from shortmem.errors import InputError
 from shortmem.policies import Policy
 from shortmem.reporting.page import render_page
@@ -78,7 +79,8 @@ def report(
         file.write(page.encode(errors="backslashreplace"))
     worth = judged or chosen.notes
     keys = ("source", "value", "interval", "optimal", "gap")
-    return Reported(**{key: worth[key] for key in keys if key in worth}, out=str(out))
+    caveats = {key: worth[key] for key in ("cut_episodes", "note") if key in worth}
+    return Reported(**{k: worth[k] for k in keys if k in worth}, out=str(out), details=caveats)
 
 
 def _judge(source: Source, policy: Policy, seconds: float | None, seed: int) -> dict[str, Any]:

@@ -28,8 +28,8 @@ class Lanes(ABC):
         self.count = count
         self.observations = np.zeros((count, interface.observation_space.width))
         self.rewards = np.zeros(count)
-        self.terminated = np.zeros(count, bool)
-        self.truncated = np.zeros(count, bool)
+        self._ends = np.zeros((2, count), bool)
+        self.terminated, self.truncated = self._ends
         self.allowed: Bools | None = None  # made when the first action mask is seen
 
     @abstractmethod
@@ -67,30 +67,42 @@ class Copies(Lanes):
         self._make = make
         self._owned = owned
         self._environments: dict[int, Any] = {}
+        self._steppers: list[Any] = [None] * count
         space = interface.observation_space
-        # An array can be assigned whole to its slot, which is far quicker than flattening it.
-        self._slots = self.observations if space.scalars else None
+        # The usual forms are assigned whole to a slot, which is far quicker than flattening them.
+        self._shape, self._slots = space.shape, self.observations if space.scalars else None
         if not space.parts:
-            self._slots = self.observations.reshape(count, *space.shape)
-        plain = all(isinstance(member, int) for member in interface.members)
-        self._decode = interface.members.__getitem__ if plain else interface.decode
+            slots: Any = self.observations.reshape(count, *space.shape)
+            self._slots = slots if space.shape else slots.data
+        self._decode: Callable[[int], Any] | None = interface.decode
+        if all(isinstance(member, int) for member in interface.members):
+            in_order = interface.members == list(range(interface.n_actions))
+            self._decode = None if in_order else interface.members.__getitem__
 
     def begin(self, lanes: list[int], seeds: list[int | None]) -> None:
+        environments, slots, shape = self._environments, self._slots, self._shape
         for lane, seed in zip(lanes, seeds, strict=True):
-            if lane not in self._environments:
-                self._environments[lane] = self._make()
-                self._environments[lane].action_space.seed(seed)
-            observation, info = self._environments[lane].reset(seed=seed)
-            self.interface.observation_space.flatten(observation, self.observations[lane])
-            self.note_mask(lane, info.get("action_mask"))
+            if lane not in environments:
+                environments[lane] = self._make()
+                environments[lane].action_space.seed(seed)
+                self._steppers[lane] = environments[lane].step
+            observation, info = environments[lane].reset(seed=seed)
+            if slots is None or (shape and getattr(observation, "shape", None) != shape):
+                self.interface.observation_space.flatten(observation, self.observations[lane])
+            else:
+                slots[lane] = observation
+            if self.allowed is not None or "action_mask" in info:
+                self.note_mask(lane, info.get("action_mask"))
 
     def step(self, lanes: list[int], actions: list[int]) -> None:
-        environments, slots = self._environments, self._slots
-        rewards, terminated, truncated = self.rewards, self.terminated, self.truncated
-        terminated[:] = truncated[:] = False
-        masked, shape = self.allowed is not None, self.interface.observation_space.shape
-        for lane, action in zip(lanes, map(self._decode, actions), strict=True):
-            observation, reward, ended, cut, info = environments[lane].step(action)
+        # Each line of this loop counts, since a light environment takes a few microseconds.
+        steppers, slots, shape = self._steppers, self._slots, self._shape
+        rewards: Any = self.rewards.data
+        masked = self.allowed is not None
+        members = actions if self._decode is None else map(self._decode, actions)
+        self._ends.fill(False)
+        for lane, member in zip(lanes, members, strict=True):
+            observation, reward, ended, cut, info = steppers[lane](member)
             try:
                 rewards[lane] = reward
                 if slots is None or (shape and getattr(observation, "shape", None) != shape):
@@ -98,7 +110,7 @@ class Copies(Lanes):
                 else:
                     slots[lane] = observation
                 if ended or cut:
-                    terminated[lane], truncated[lane] = ended, cut
+                    self.terminated[lane], self.truncated[lane] = ended, cut
                 if masked or "action_mask" in info:
                     self.note_mask(lane, info.get("action_mask"))
             except InputError:

@@ -80,6 +80,7 @@ def record_step(
     cursors: Ints,
     running: Bools,
     returns: Floats,
+    over: Ints,
     symbols: Ints,
     readings: Floats,
     rewards: Floats,
@@ -88,6 +89,7 @@ def record_step(
     horizon: int,
     length: int,
 ) -> tuple[int, int]:
+    """Returns a fault or FINE, and how many lanes ended an episode. `over` lists those."""
     ended = 0
     for lane in lanes:
         row = cursors[lane]
@@ -104,5 +106,6 @@ def record_step(
             kinds[row] = TRUNCATED if truncated[lane] or age == length else STEP
         running[lane] = kinds[row] == STEP
         cursors[lane] += 1 if running[lane] else 2
+        over[ended] = lane
         ended += not running[lane]
     return FINE, ended

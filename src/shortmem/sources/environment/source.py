@@ -100,9 +100,9 @@ class EnvironmentSource(Source):
     def open(
         self, rng: np.random.Generator, window: int, length: int | None = None
     ) -> EnvironmentStream:
-        # The environment truncates by itself, so this only guards against one that never does.
-        guard = max(self.time_limit or 0, LONGEST_EPISODE)
-        length = min(length or self.horizon or guard, MAX_AGE)
+        # A declared limit is the environment's to keep, so this only stops one that never ends.
+        longest = max(self.time_limit or 0, LONGEST_EPISODE)
+        length = min(length or self.horizon or longest, MAX_AGE)
         return EnvironmentStream(self, rng, window, length)
 
     def lanes_for(self, stream: EnvironmentStream) -> Lanes:
@@ -116,6 +116,11 @@ class EnvironmentSource(Source):
     @property
     def longest_episode(self) -> int:
         return self.horizon or self.time_limit or LONGEST_EPISODE
+
+    @property
+    def guard(self) -> int | None:
+        """The length at which episodes are cut, if nobody has set a limit."""
+        return None if self.horizon or self.time_limit else LONGEST_EPISODE
 
     def _only_lanes(self) -> Lanes:
         grid, first = self.own.grid, self._first

@@ -7,7 +7,6 @@ window moves to the front of its stretch.
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -19,14 +18,14 @@ from shortmem.policies import Policy
 from shortmem.sources.base import UNLIMITED, Stream
 from shortmem.sources.batches import joined, take
 from shortmem.sources.environment.recording import BAD_REWARD, FINE, record_start, record_step
-from shortmem.steps import IDLE, MAX_AGE, Steps
+from shortmem.steps import IDLE, MAX_AGE, TRUNCATED, Steps
 
 if TYPE_CHECKING:
     from shortmem.sources.environment.source import EnvironmentSource
 
 FIRST_LANES = 4  # Two more open as each episode ends. With all open, a short run would end none.
 BATCH_NUMBERS = 16_000_000
-LONGEST_STRETCH = 1000
+STRETCH_ROWS = 10_000  # for all the lanes together, so that they stay in the processor's cache
 
 
 class FaultyOutput(SourceError, InputError):
@@ -46,13 +45,15 @@ class EnvironmentStream(Stream):
         self.length = length
         self.finished: Ints = np.zeros(0, np.int64)
         self._most_steps = max(BATCH_NUMBERS // lanes.observations.shape[1], lanes.count)
-        self._stride = window + 3 + min(self._most_steps // lanes.count, LONGEST_STRETCH)
+        stretch = max(STRETCH_ROWS // lanes.count, 8 * window, 50)
+        self._stride = window + 3 + min(self._most_steps // lanes.count, stretch)
         self._rows = Steps.blank(source.interface, lanes.count * self._stride)
         self._fronts = np.arange(lanes.count) * self._stride
         self._cursors = self._fronts.copy()  # each lane's newest row, or if idle its next free one
         self._running = np.zeros(lanes.count, bool)
-        self._seeded = np.zeros(lanes.count, bool)
-        self._numbers = np.zeros(lanes.count, np.int64)
+        self._ended = np.zeros(lanes.count, np.int64)  # first come the lanes that just ended
+        self._seeded = set[int]()
+        self._numbers = [0] * lanes.count
         self._returns = np.zeros(lanes.count)
         self._memory = np.zeros((lanes.count, 0), np.int32)
         self._open = FIRST_LANES if lanes.can_pause else lanes.count
@@ -86,7 +87,7 @@ class EnvironmentStream(Stream):
             raise ValueError(f"the stream keeps {self.window} steps, and the policy reads more")
         if self.lanes.user is not self._token:
             self._abandon()
-            self._seeded[:] = False
+            self._seeded.clear()
         if self._memory.shape[1] != policy.memory_size:
             self._memory = np.zeros((self.lanes.count, policy.memory_size), np.int32)
         self.lanes.user = None  # so that a batch which fails leaves no episode half recorded
@@ -117,23 +118,17 @@ class EnvironmentStream(Stream):
                 self._running[active[len(stepping) :]] = False
                 active = np.flatnonzero(self._running)
             if ended:
-                over = stepping[~self._running[stepping]]
-                returns += self._returns[over].tolist()
-                finished += self._numbers[over].tolist()
+                for lane in self._ended[:ended].tolist():
+                    returns.append(self._returns.item(lane))
+                    finished.append(self._numbers[lane])
                 active = self._running.nonzero()[0]
                 self._open += 2 * ended
             steps_left -= len(stepping)
             room -= 1
         batch = joined([*pieces, self._flush()])
         batch.returns, self.finished = np.array(returns), np.array(finished, np.int64)
-        source = self.source
-        if not (source.horizon or source.time_limit) and batch.ages.max() == source.longest_episode:
-            warnings.warn(
-                f"{source.name} has no time limit, so its episodes are cut at "
-                f"{source.longest_episode:,} steps, and its returns with them. To allow longer "
-                "ones, wrap it in gymnasium.wrappers.TimeLimit.",
-                stacklevel=1,
-            )
+        if self.length == self.source.guard:
+            self.cut += int((batch.kinds[batch.ages == self.length - 1] == TRUNCATED).sum())
         return batch
 
     def _begin(self, count: int) -> Ints:
@@ -150,7 +145,8 @@ class EnvironmentStream(Stream):
                 self.source.reader, lanes.observations, new, self._cursors, self._running,
                 self._returns, rows.symbols, rows.readings, rows.ages,
             )  # fmt: skip
-            self._check(fault, new)
+            if fault != FINE:
+                raise self._complaint(fault, new)
             if lanes.allowed is not None:
                 self._record_masks(new, self._cursors[new])
         return self._running.nonzero()[0]
@@ -160,35 +156,37 @@ class EnvironmentStream(Stream):
         number = self._numbers[lane] = self._started
         self._started += 1
         if number < len(self._seeds):
-            self._seeded[lane] = False
+            self._seeded.discard(lane)
             return self._seeds[number]
-        if self._seeded[lane]:
+        if lane in self._seeded:
             return None
-        self._seeded[lane] = True
+        self._seeded.add(lane)
         return int(self.rng.integers(2**31))
 
     def _step(self, policy: Policy, stepping: Ints) -> int:
         """Take a step in each of these lanes, and return the number of episodes that end."""
         lanes, rows, source = self.lanes, self._rows, self.source
         newest = self._cursors[stepping]
-        if policy.memory_size:
+        if self._memory.size:
             memory = self._memory[stepping]
             actions = policy.act(rows, newest, memory, self.rng)
             self._memory[stepping] = memory
         else:
             actions = policy.act(rows, newest, self._memory[: len(stepping)], self.rng)
         rows.actions[newest] = actions
+        own = actions if source.interface is source.own else source.own_actions[actions]
         try:
-            lanes.step(stepping.tolist(), source.own_actions[actions].tolist())
+            lanes.step(stepping.tolist(), own.tolist())
         except Exception as error:
             raise self._failure(error) from error
         fault, ended = record_step(
             source.reader, lanes.observations, lanes.rewards, lanes.terminated, lanes.truncated,
-            stepping, self._cursors, self._running, self._returns,
+            stepping, self._cursors, self._running, self._returns, self._ended,
             rows.symbols, rows.readings, rows.rewards, rows.ages, rows.kinds,
             source.horizon or MAX_AGE, self.length,
         )  # fmt: skip
-        self._check(fault, stepping)
+        if fault != FINE:
+            raise self._complaint(fault, stepping)
         if lanes.allowed is not None:
             self._record_masks(stepping, newest + 1)
         return ended
@@ -232,15 +230,14 @@ class EnvironmentStream(Stream):
             return FaultyOutput(f"{name}: {error}")
         return SourceError(f"{name} failed with {type(error).__name__}: {error}")
 
-    def _check(self, fault: int, lanes: Ints) -> None:
-        if fault == BAD_REWARD:
-            reward = next(value for value in self.lanes.rewards[lanes] if not np.isfinite(value))
-            raise FaultyOutput(
-                f"{self.source.name} paid a reward of {reward}. Rewards must be finite: mend the "
-                "environment, or wrap it in gymnasium.wrappers.TransformReward."
-            )
-        if fault != FINE:
-            raise FaultyOutput(self.source.complaint(self.lanes.observations.ravel(), fault))
+    def _complaint(self, fault: int, lanes: Ints) -> FaultyOutput:
+        if fault != BAD_REWARD:
+            return FaultyOutput(self.source.complaint(self.lanes.observations.ravel(), fault))
+        reward = next(value for value in self.lanes.rewards[lanes] if not np.isfinite(value))
+        return FaultyOutput(
+            f"{self.source.name} paid a reward of {reward}. Rewards must be finite: mend the "
+            "environment, or wrap it in gymnasium.wrappers.TransformReward."
+        )
 
 
 def _ranges(firsts: Ints, ends: Ints) -> Ints:
