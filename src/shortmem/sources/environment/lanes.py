@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from shortmem.compiled import Bools
+from shortmem.compiled import Bools, Floats
 from shortmem.errors import InputError
 from shortmem.sources.environment.spaces import SpacesInterface
 
@@ -26,7 +26,9 @@ class Lanes(ABC):
     def __init__(self, interface: SpacesInterface, count: int) -> None:
         self.interface = interface
         self.count = count
-        self.observations = np.zeros((count, interface.observation_space.width))
+        space = interface.observation_space
+        kind = np.float32 if space.dtype == "float32" else float
+        self.observations: Floats = np.zeros((count, space.width), kind)
         self.rewards = np.zeros(count)
         self._ends = np.zeros((2, count), bool)
         self.terminated, self.truncated = self._ends
@@ -68,35 +70,35 @@ class Copies(Lanes):
         self._owned = owned
         self._environments: dict[int, Any] = {}
         self._steppers: list[Any] = [None] * count
-        space = interface.observation_space
-        # The usual forms are assigned whole to a slot, which is far quicker than flattening them.
-        self._shape, self._slots = space.shape, self.observations if space.scalars else None
-        if not space.parts:
-            slots: Any = self.observations.reshape(count, *space.shape)
-            self._slots = slots if space.shape else slots.data
+        space, width = interface.observation_space, interface.observation_space.width
+        # A number, or a vector of the right type, is quickest copied through a memoryview.
+        self._flat: Any = self.observations.ravel().data
+        self._places = [
+            slice(lane * width, (lane + 1) * width) if space.shape else lane
+            for lane in range(count)
+        ]
+        self._quick = not space.parts
+        self._arrays = None if space.parts else self.observations.reshape(count, *space.shape)
         self._decode: Callable[[int], Any] | None = interface.decode
         if all(isinstance(member, int) for member in interface.members):
             in_order = interface.members == list(range(interface.n_actions))
             self._decode = None if in_order else interface.members.__getitem__
 
     def begin(self, lanes: list[int], seeds: list[int | None]) -> None:
-        environments, slots, shape = self._environments, self._slots, self._shape
+        environments = self._environments
         for lane, seed in zip(lanes, seeds, strict=True):
             if lane not in environments:
                 environments[lane] = self._make()
                 environments[lane].action_space.seed(seed)
                 self._steppers[lane] = environments[lane].step
             observation, info = environments[lane].reset(seed=seed)
-            if slots is None or (shape and getattr(observation, "shape", None) != shape):
-                self.interface.observation_space.flatten(observation, self.observations[lane])
-            else:
-                slots[lane] = observation
+            self._store(lane, observation)
             if self.allowed is not None or "action_mask" in info:
                 self.note_mask(lane, info.get("action_mask"))
 
     def step(self, lanes: list[int], actions: list[int]) -> None:
         # Each line of this loop counts, since a light environment takes a few microseconds.
-        steppers, slots, shape = self._steppers, self._slots, self._shape
+        steppers, flat, places, quick = self._steppers, self._flat, self._places, self._quick
         rewards: Any = self.rewards.data
         masked = self.allowed is not None
         members = actions if self._decode is None else map(self._decode, actions)
@@ -105,10 +107,13 @@ class Copies(Lanes):
             observation, reward, ended, cut, info = steppers[lane](member)
             try:
                 rewards[lane] = reward
-                if slots is None or (shape and getattr(observation, "shape", None) != shape):
-                    self.interface.observation_space.flatten(observation, self.observations[lane])
-                else:
-                    slots[lane] = observation
+                if quick:
+                    try:
+                        flat[places[lane]] = observation
+                    except (TypeError, ValueError):
+                        quick = self._quick = False
+                if not quick:
+                    self._store(lane, observation)
                 if ended or cut:
                     self.terminated[lane], self.truncated[lane] = ended, cut
                 if masked or "action_mask" in info:
@@ -120,6 +125,15 @@ class Copies(Lanes):
                     f"step() gave the observation {observation!r}, the reward {reward!r} and the "
                     f"info {info!r}. It must give a member of its space, one number and a dict."
                 ) from error
+
+    def _store(self, lane: int, observation: Any) -> None:
+        space = self.interface.observation_space
+        if space.scalars or (type(observation) is int and space.width == 1):
+            self.observations[lane] = observation
+        elif self._arrays is not None and getattr(observation, "shape", None) == space.shape:
+            self._arrays[lane] = observation
+        else:
+            space.flatten(observation, self.observations[lane])
 
     def close(self) -> None:
         while self._owned and self._environments:
