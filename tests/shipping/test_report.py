@@ -27,6 +27,7 @@ from shortmem.reporting.plots import plot_policy
 from shortmem.reporting.responses import response
 from shortmem.reporting.rules import summarise
 from shortmem.reporting.sketch import sketch_of
+from shortmem.reporting.terminal import print_result
 from shortmem.sources import ModelSource, new_generator
 
 SHOWN = [name.replace("\n", "\\n") for name in HOSTILE]
@@ -205,6 +206,18 @@ def test_the_response_to_a_reading_switches_at_the_policys_threshold():
     places, chances = response(policy, windows, 1)
     assert (chances[:, 4] == (places > policy.basis.coordinates.centre[1])).all()
     assert np.ptp(response(policy, windows, 0)[1], axis=0).max() == 0
+
+
+def test_printed_bounds_are_rounded_outward(capsys):
+    print_result({"optimal": [1.0000019, 2.0000011], "bounds": [{"bound": 0.1234561}]})
+    printed = capsys.readouterr().out
+    assert "1 to 2.00001" in printed
+    assert "0.123457" in printed
+
+
+def test_a_saved_cost_is_called_one(tmp_path):
+    policy = shortmem.learn("machine-repair", method="q-learning", steps=3000).policy
+    assert "Value, as a cost" in page_of(policy, tmp_path).text
 
 
 def test_a_plot_keeps_names_as_text(tmp_path):

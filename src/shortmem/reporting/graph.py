@@ -14,6 +14,7 @@ from matplotlib.patches import FancyBboxPatch, Polygon
 from shortmem.reporting.figures import INK, MUTED, action_colour, shortened
 from shortmem.reporting.placement import place
 from shortmem.reporting.sketch import MOST_STARTS, Node, Sketch
+from shortmem.reporting.text import action_name
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -43,8 +44,8 @@ class Box(NamedTuple):
 
 def graph_size(sketch: Sketch) -> tuple[float, float]:
     """A width and a height that leave it room."""
-    count = len(sketch.drawn)
-    return (5.6, 2.2) if count <= 2 else (6.4, 3.6) if count <= 6 else (8.6, 5.4)
+    count, links = len(sketch.drawn), sum(len(node.links) for node in sketch.drawn)
+    return (5.6, 2.2) if count <= 2 else (6.4, 3.6) if count <= 6 and links <= 8 else (8.6, 5.4)
 
 
 def draw_graph(axes: Axes, sketch: Sketch) -> None:
@@ -54,68 +55,67 @@ def draw_graph(axes: Axes, sketch: Sketch) -> None:
     links = [(node, link) for node in sketch.drawn for link in node.links]
     pairs = [(order[node.number], order[link.target]) for node, link in links]
     starts = sketch.starts[:MOST_STARTS]
-    points = (place(len(order), pairs, order[starts[0].target], size - 2 * MARGIN) + MARGIN) @ [
-        1,
-        1j,
-    ]
+    placed = place(len(order), pairs, order[starts[0].target], size - 2 * MARGIN)
+    points = (placed + MARGIN) @ [1, 1j]
     boxes = [
         _draw_node(axes, node, point, names, numbered=not sketch.whole)
         for node, point in zip(sketch.drawn, points, strict=True)
     ]
 
-    curves: dict[int, Any] = {}
-    for k, (tail, head) in sorted(enumerate(pairs), key=lambda pair: pair[1][0] == pair[1][1]):
-        if tail == head:
-            way = _freest(boxes[tail], boxes, list(curves.values()), AROUND[2::4])
-            curve = _bezier(points[tail] + way * np.array([0, 0.62 - 0.5j, 0.62 + 0.5j, 0]))
-        else:
-            span, bend = points[head] - points[tail], BEND if (head, tail) in pairs else 0.04
-            bow = 1j * span / abs(span) * bend * 4 / 3
-            curve = _bezier(points[tail] + np.array([0, span / 3 + bow, 2 * span / 3 + bow, span]))
-        outside = (boxes[tail].gap(curve) > 0.02) & (boxes[head].gap(curve) > 0.03)
-        curves[k] = curve[outside] if outside.sum() > 1 else curve
+    curves = _curves(pairs, boxes)
     taken = list(boxes)
     for link in starts:
-        box = boxes[order[link.target]]
-        way = _freest(box, taken, list(curves.values()), AROUND[[4, 2, 6, 0]])
-        ray = box.centre + way * np.linspace(2, 0, 200)
-        ray = ray[(box.gap(ray) > 0.03) & (box.gap(ray) < 0.3)]
-        _draw_arrow(axes, ray, 1.1)
-        text = "\n".join(["start", *_lines(link.labels)])
-        half = Box.around(0, text, SMALL, 0.03).half
-        centre = ray[0] + complex(way.real * half.real, way.imag * half.imag)
-        taken.append(_draw_label(axes, centre, text, style="italic"))
+        taken.append(_draw_start(axes, boxes[order[link.target]], link.labels, taken, curves))
 
     busiest = max((node.share * link.chance for node, link in links), default=0) or 1
-    for k, (node, link) in enumerate(links):
-        _draw_arrow(
-            axes,
-            curves[k],
-            0.8 + 1.5 * (node.share * link.chance / busiest if sketch.measured else 0.3),
-        )
+    for (node, link), curve in zip(links, curves, strict=True):
+        traffic = node.share * link.chance / busiest if sketch.measured else 0.3
+        _draw_arrow(axes, curve, 0.8 + 1.5 * traffic)
         if text := "\n".join(_lines(link.labels)):
             half = Box.around(0, text, SMALL, 0.02).half
-            if node.number == link.target:
-                top = curves[k][len(curves[k]) // 2]
-                spots = np.array(
-                    [top + 1j * np.sign((top - points[pairs[k][0]]).imag) * half.imag * 1.3]
-                )
-            else:
-                spots = curves[k][
-                    (len(curves[k]) * np.array([0.5, 0.4, 0.6, 0.3, 0.7])).astype(int)
-                ]
+            spots = curve[(len(curve) * np.array([0.5, 0.4, 0.6, 0.3, 0.7])).astype(int)]
+            if node.number == link.target:  # A loop's label goes beyond its tip.
+                way = np.sign((spots[0] - points[order[node.number]]).imag)
+                spots = spots[:1] + 1.3j * way * half.imag
             overlap = sum(np.minimum(box.gap(spots, half), 0) for box in taken)
             taken.append(_draw_label(axes, spots[np.argmax(overlap)], text))
     axes.set(xlim=(0, size[0]), ylim=(0, size[1]))
     axes.set_axis_off()
 
 
+def _curves(pairs: list[tuple[int, int]], boxes: list[Box]) -> list[Any]:
+    """The points along each arrow. Loops are placed last, where the others leave room."""
+    curves: dict[int, Any] = {}
+    for k, (tail, head) in sorted(enumerate(pairs), key=lambda pair: pair[1][0] == pair[1][1]):
+        origin, span = boxes[tail].centre, boxes[head].centre - boxes[tail].centre
+        if tail == head:
+            way = _freest(boxes[tail], boxes, list(curves.values()), AROUND[2::4])
+            curve = _bezier(origin + way * np.array([0, 0.62 - 0.5j, 0.62 + 0.5j, 0]))
+        else:
+            bow = 1j * span / abs(span) * (BEND if (head, tail) in pairs else 0.04) * 4 / 3
+            curve = _bezier(origin + np.array([0, span / 3 + bow, 2 * span / 3 + bow, span]))
+        outside = (boxes[tail].gap(curve) > 0.02) & (boxes[head].gap(curve) > 0.03)
+        curves[k] = curve[outside] if outside.sum() > 1 else curve
+    return [curves[k] for k in range(len(pairs))]
+
+
+def _draw_start(
+    axes: Axes, box: Box, labels: list[str], taken: list[Box], curves: list[Any]
+) -> Box:
+    way = _freest(box, taken, curves, AROUND[[4, 2, 6, 0, 3, 5, 1, 7]])
+    ray = box.centre + way * np.linspace(2, 0, 200)
+    ray = ray[(box.gap(ray) > 0.03) & (box.gap(ray) < 0.3)]
+    _draw_arrow(axes, ray, 1.1)
+    text = "\n".join(["start", *_lines(labels)])
+    half = Box.around(0, text, SMALL, 0.03).half
+    centre = ray[0] + complex(round(way.real) * half.real, round(way.imag) * half.imag)
+    return _draw_label(axes, centre, text, style="italic")
+
+
 def _draw_node(axes: Axes, node: Node, at: complex, names: tuple[str, ...], numbered: bool) -> Box:
     likely = [pair for pair in node.actions[:3] if pair[1] >= 0.005] or node.actions[:1]
     text = "\n".join(
-        "action " * names[action].isdecimal()
-        + shortened(names[action])
-        + f" {chance:.0%}" * (len(node.actions) > 1)
+        shortened(action_name(names[action])) + f" {chance:.0%}" * (len(node.actions) > 1)
         for action, chance in likely
     )
     box = Box.around(at, text, 1, 0.11)

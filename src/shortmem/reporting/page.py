@@ -2,8 +2,6 @@
 
 import json
 import shlex
-from collections.abc import Mapping
-from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from functools import partial
 from typing import Any
 
@@ -11,21 +9,20 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from shortmem.policies import Controller, Mixture, Policy, WindowPolicy
+from shortmem.reporting import text
 from shortmem.reporting.behaviour import sample_windows
 from shortmem.reporting.figures import action_colour, as_svg, styled
 from shortmem.reporting.memory_curve import memory_figure
-from shortmem.reporting.plots import curve_figure, graph_figure, has_curve
+from shortmem.reporting.plots import curve_figure, graph_figure, has_curve, is_cost
 from shortmem.reporting.responses import responses_figure
 from shortmem.reporting.rules import summarise
 from shortmem.reporting.sketch import sketch_of
-from shortmem.reporting.terminal import as_text, is_exact, is_table
+from shortmem.reporting.text import Record
 from shortmem.sources import Source
 from shortmem.sources.log import LogSource
 from shortmem.specs import as_flag
 
 LEAST_COVERAGE = 0.9  # of its steps, for a window policy's pruned graph to be worth showing
-
-Record = Mapping[str, Any]
 
 
 def render_page(
@@ -47,15 +44,23 @@ def render_page(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(text=as_text, percent=_percent, rounded=_rounded, span=_span)
-    environment.tests.update(table=is_table, exact=is_exact)
+    environment.filters.update(
+        text=text.as_text,
+        percent=text.percent,
+        rounded=text.rounded,
+        span=_unbroken_span,
+        action_name=text.action_name,
+        facts=text.facts_of,
+    )
+    environment.tests.update(table=text.is_table, exact=text.is_exact)
     with styled():
         return environment.get_template("report.html.jinja").render(
             policy=policy,
             nodes=policy.nodes if isinstance(policy, Controller) else None,
             mixed=mixed,
             source=source and source.name,
-            costs=source is not None and source.sign < 0,
+            costs=source.sign < 0 if source else is_cost(notes),
+            cell=text.cell,
             notes=notes,
             judged=judged,
             memory=memory,
@@ -77,8 +82,8 @@ def _portrait(policy: Policy, source: Source | None, rng: np.random.Generator) -
             sketch = None
         sample = sample_windows(policy, source, rng)
         parts["summary"] = summarise(policy, *sample)
-        if policy.interface.readings and np.ptp(sample[1]):  # One action alone draws nothing.
-            parts["readings"] = as_svg(responses_figure(policy, *sample))
+        if policy.interface.readings and (figure := responses_figure(policy, *sample)):
+            parts["readings"] = as_svg(figure)
     return parts | {"sketch": sketch, "graph": sketch and as_svg(graph_figure(sketch))}
 
 
@@ -95,19 +100,5 @@ def _command(notes: Record) -> str | None:
     return shlex.join(words)
 
 
-def _rounded(bound: float | None, digits: int, rounding: str = ROUND_CEILING) -> str:
-    """A bound in few digits, rounded outward so that it stays true."""
-    if bound is None:
-        return "infinity" if rounding == ROUND_CEILING else "-infinity"
-    return f"{float(Context(digits, rounding).create_decimal(repr(bound))):.{digits}g}"
-
-
-def _span(ends: list[float | None]) -> str:
-    return "\N{NO-BREAK SPACE}".join(
-        [_rounded(ends[0], 5, ROUND_FLOOR), "to", _rounded(ends[1], 5)]
-    )
-
-
-def _percent(share: float) -> str:
-    """It says 0% or 100% only when that is so."""
-    return "<1%" if 0 < share < 0.005 else ">99%" if 0.995 <= share < 1 - 1e-9 else f"{share:.0%}"
+def _unbroken_span(ends: list[float | None]) -> str:
+    return text.span(ends, 5).replace(" ", "\N{NO-BREAK SPACE}")

@@ -18,6 +18,7 @@ from shortmem.reporting.figures import (
     save_figure,
     shortened,
     styled,
+    value_name,
 )
 from shortmem.reporting.graph import draw_graph, graph_size
 from shortmem.reporting.sketch import Sketch, sketch_of
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 EARLY = 0.1  # a wild value in this first share of a run may fall off the curve's scale
+FEW_POINTS = 12  # so few are each marked, and all kept in view
 
 
 def plot_policy(policy: Policy, path: FilePath, source: Source | None = None) -> None:
@@ -42,13 +44,15 @@ def plot_policy(policy: Policy, path: FilePath, source: Source | None = None) ->
             left, axes = figure.subplots(1, 2, width_ratios=[width, beside])
             draw_graph(left, sketch)
             count = sketch.controller.nodes
-            shown = "" if sketch.whole else ", pruned to what is likely"
+            shown = "" if sketch.whole else ", pruned to the likely arrows"
+            if len(sketch.drawn) < count:
+                shown = f", pruned to {len(sketch.drawn)}"
             left.set_title(f"A controller with {count:,} node{'s' * (count > 1)}{shown}")
         else:
             figure = new_figure(6.4, 3.8)
             axes = figure.subplots()
         (draw_curve if has_curve(notes) else draw_value)(axes, notes)
-        activity = "Learning" if has_curve(notes) else "Value"
+        activity = "Learning" if has_curve(notes) else "Cost" if is_cost(notes) else "Value"
         axes.set_title(f"{activity} on {shortened(notes.get('source', 'its source'), 40)}")
         save_figure(figure, path)
 
@@ -57,26 +61,31 @@ def has_curve(notes: Mapping[str, Any]) -> bool:
     return len(notes.get("curve", ())) > 1
 
 
+def is_cost(notes: Mapping[str, Any]) -> bool:
+    return notes.get("objective") == "cost"
+
+
 def draw_curve(axes: Axes, notes: Mapping[str, Any]) -> None:
     """The learner's running figure is rough, so the final policy's value is marked too."""
     steps, values = np.array(notes["curve"], float).T
-    axes.plot(steps, values, color=BLUE, linewidth=1.6, label="while learning")
+    line = ".-" if len(steps) <= FEW_POINTS else "-"
+    axes.plot(steps, values, line, color=BLUE, linewidth=1.6, label="while learning")
     if notes.get("optimal") and None not in notes["optimal"]:
         axes.axhspan(*notes["optimal"], color=GREEN, alpha=0.25, lw=1.5, label="optimal")
     if notes.get("value") is not None:
         style: dict[str, Any] = {"fmt": "o", "color": ORANGE, "capsize": 3, "zorder": 3}
         last = notes.get("steps", steps[-1])
         axes.errorbar(last, notes["value"], _reach(notes), label="final policy", **style)
-    axes.set(xlabel="steps of experience", ylabel="value")
+    axes.set(xlabel="steps of experience", ylabel=value_name(is_cost(notes)))
     axes.set_xlim(left=0)
     later = values[steps >= EARLY * steps[-1]]
     room, (low, high) = 1.2 * max(np.ptp(later), abs(later[-1])), axes.get_ylim()
-    if room and high - low > 5 * room:
+    if len(later) > FEW_POINTS and 0 < 5 * room < high - low:
         marks = np.array([notes.get("value"), *notes.get("optimal", ())], float)
         shown = np.append(values.clip(later.min() - room, later.max() + room), marks)
         axes.set_ylim(np.nanmin(shown) - room / 10, np.nanmax(shown) + room / 10)
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-    axes.legend(loc="lower right" if values[-1] >= values[0] else "upper right")
+    axes.legend(loc="best")
 
 
 def draw_value(axes: Axes, notes: Mapping[str, Any]) -> None:
@@ -97,7 +106,7 @@ def draw_value(axes: Axes, notes: Mapping[str, Any]) -> None:
         axes.legend(loc="lower center")
     axes.margins(y=0.12)
     axes.set_xticks(range(len(marks)), [mark[0] for mark in marks])
-    axes.set(xlim=(-0.6, len(marks) - 0.4), ylabel="value")
+    axes.set(xlim=(-0.6, len(marks) - 0.4), ylabel=value_name(is_cost(notes)))
 
 
 def _reach(notes: Mapping[str, Any]) -> Any:

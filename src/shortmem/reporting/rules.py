@@ -151,6 +151,10 @@ def _condition(tests: list[_Test], covered: Bools) -> Condition:
     passed, failed = (
         [test.mark for test in tests if test.wanted is side] for side in (True, False)
     )
+    if slot.labels is None and slot.values.dtype.kind == "i":
+        low, high = slot.values[covered].min(), slot.values[covered].max()
+        counts = f"{low} or more" if not failed else f"{low} to {high}" if low < high else str(low)
+        return Condition(slot.subject, "is", (counts,))
     if slot.labels is None:
         relation = "between" if passed and failed else "above" if passed else "below"
         ends = sorted(passed)[-1:] + sorted(failed)[:1]
