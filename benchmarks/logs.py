@@ -3,8 +3,8 @@
     python benchmarks/logs.py DATA_FOLDER [PART ...]
 
 DATA_FOLDER holds models/ with reference.tsv, and logs/bus-engines.csv. The parts are coverage,
-learning, safety, orders, environments, bus and scale; all run by default. Only the last three
-measure time.
+numeric, learning, safety, orders, environments, bus and scale; all run by default. Only the last
+three measure time.
 """
 
 import csv
@@ -16,10 +16,15 @@ from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import duckdb
 import numpy as np
 
 import shortmem
 from shortmem import POMDP, Controller, WindowPolicy
+from shortmem.features.continuous import Linear
+from shortmem.features.coordinates import Coordinates
+from shortmem.features.stacks import Stack
+from shortmem.interface import Interface
 
 SYMBOLS, ACTIONS = 3, 2
 LEARNED_MODELS = ("tiger.95", "cheese.95", "4x3.95", "shuttle.95")
@@ -94,15 +99,79 @@ def coverage(data, log):
                 if episodes > 1
                 else stationary_value(model, tables[0], table)
             )
-            values, lows, highs = np.transpose(results[name])
-            called_for = 2 * 1.96 * values.std(ddof=1)
-            found[name] += zip(
-                (lows <= truth) & (truth <= highs), (highs - lows) / called_for, strict=True
-            )
+            found[name] += judged(results[name], truth)
+    yield from coverage_rows(found)
+
+
+def judged(results, truth):
+    """For each (value, low, high): whether it covers, and its width over that called for."""
+    values, lows, highs = np.transpose(results)
+    widths = (highs - lows) / (2 * 1.96 * values.std(ddof=1))
+    return list(zip((lows <= truth) & (truth <= highs), widths, strict=True))
+
+
+def coverage_rows(found):
     for name, pairs in found.items():
         covered, widths = np.transpose(pairs)
         yield f"coverage, {name}", "90%", f"{covered.mean():.1%} of {len(covered)}"
         yield f"median width over that called for, {name}", "2", f"{np.median(widths):.2f}"
+
+
+def thermostat(state, push, noise):
+    """Linear, with a quadratic cost."""
+    return 0.8 * state + push[:, None] / 2 + 0.3 * noise, -(state[:, 0] ** 2)
+
+
+def two_wells(state, push, noise):
+    """Two stable points, and a reward that jumps."""
+    return np.tanh(2 * state) + 0.3 * push[:, None] + 0.4 * noise, 1.0 * (state[:, 0] < -0.5)
+
+
+def cart(state, push, noise):
+    """Its speed is not logged, but follows from the last two positions."""
+    position, speed = state.T
+    speed = 0.6 * speed - 0.2 * position + 0.3 * push + 0.2 * noise[:, 1]
+    return np.column_stack([position + speed, speed]), -np.abs(position)
+
+
+def run_numeric(system, chance_of_up, episodes, length, rng):
+    """(episodes, length) readings, pushes and rewards."""
+    state, rows = rng.normal(size=(episodes, 2)) * [1, 0], []
+    for _ in range(length):
+        reading = state[:, 0]
+        push = 2 * (rng.random(episodes) < chance_of_up(reading)) - 1
+        state, reward = system(state, push, rng.normal(size=state.shape))
+        rows.append([reading, push, reward])
+    return np.transpose(rows, (1, 2, 0))
+
+
+def numeric(data, log):
+    """Three systems and two sizes, 30 logs of each, with the window and features by default."""
+    rules = {
+        "logged": lambda reading: np.where(reading > 0, 0.35, 0.65),
+        "uniform": lambda reading: 0.5,
+        "a threshold": lambda reading: reading < 0,
+    }
+    stack = Stack(0, np.zeros(0, int), 1, None, 0, np.zeros((2, 1)))
+    basis = Linear(Coordinates(stack, np.zeros(1), np.ones(1)))
+    threshold = WindowPolicy(
+        Interface(("-1", "1"), (), ("x",)), basis, np.array([[0, 0], [1, -1.0]])
+    )
+    found = {name: [] for name in rules}
+    for system, episodes in product((thermostat, two_wells, cart), (40, 200)):
+        rng, results = np.random.default_rng(episodes), {name: [] for name in rules}
+        for seed in range(30):
+            run = run_numeric(system, rules["logged"], episodes, 25, rng).reshape(3, -1)
+            columns = dict(zip(("x", "action", "reward"), run, strict=True))
+            read = shortmem.read_log(columns | {"episode": np.arange(25 * episodes) // 25}, 0.9)
+            for name, own in results.items():
+                policy = threshold if name == "a threshold" else name
+                result = shortmem.evaluate(read, policy, seed=seed)
+                own.append([result.value, *result.interval])
+        for name, rule in rules.items():
+            rewards = run_numeric(system, rule, 100_000, 100, rng)[2]
+            found[name] += judged(results[name], rewards.mean(axis=0) @ 0.9 ** np.arange(100))
+    yield from coverage_rows({f"numbers, {name}": pairs for name, pairs in found.items()})
 
 
 def learning(data, log):
@@ -202,10 +271,23 @@ def scale(data, log):
         _, seconds, gigabytes = command("learn", log, "--discount", 0.95)
         target = "20 s, 2 GB" if episodes == 100_000 else ""
         yield f"learn on {100 * episodes:,} rows", target, f"{seconds:.1f} s, {gigabytes:.2f} GB"
+    noisy = ", ".join(f"hash(observation) % 5 + random() AS x{k}" for k in range(4))
+    queries = {
+        "shuffled": "FROM rows ORDER BY random()",
+        "4 columns of numbers": f"SELECT * EXCLUDE observation, {noisy} FROM rows",
+    }
+    for name, query in queries.items():
+        other = log.with_name("other.parquet")
+        with duckdb.connect() as connection:
+            connection.read_parquet(str(log)).create_view("rows")
+            connection.sql(query).write_parquet(str(other))
+        _, seconds, gigabytes = command("learn", other, "--discount", 0.95)
+        yield f"the same, {name}", "20 s, 2 GB", f"{seconds:.1f} s, {gigabytes:.2f} GB"
 
 
 PARTS = {
-    part.__name__: part for part in (coverage, learning, safety, orders, environments, bus, scale)
+    part.__name__: part
+    for part in (coverage, numeric, learning, safety, orders, environments, bus, scale)
 }
 
 

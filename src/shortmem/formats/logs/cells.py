@@ -1,12 +1,16 @@
 """What the text of a cell means, and how to write text so that it stays text."""
 
+from __future__ import annotations
+
 import math
 import re
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from shortmem.compiled import Floats
+if TYPE_CHECKING:  # `sweep` needs `guarded`, and must start without Numba.
+    from shortmem.compiled import Floats
 
 NAMELIKE = frozenset({"NA", "N/A", "n/a", "NULL", "null"})  # missing, unless they are labels
 MISSING = frozenset({"", "#N/A", "NaN", "nan", "<NA>"}) | NAMELIKE

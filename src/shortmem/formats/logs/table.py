@@ -88,6 +88,7 @@ class Table:
         marks = missing.split(",") if isinstance(missing, str) else missing or ()
         self._missing = [str(mark).strip() for mark in marks]
         self.literal: list[int] = []
+        self._latest: tuple[int, Floats | None] = -1, None  # A column is asked for several times.
         self._separator = ""
         self._header_line = 0
         path = self._path = Path(source) if isinstance(source, str | PathLike) else None
@@ -169,6 +170,11 @@ class Table:
 
     def plain_numbers(self, k: int) -> Floats | None:
         """The column, with NaN for what is missing, if it can be taken as numbers at a glance."""
+        if self._latest[0] != k:
+            self._latest = k, self._plain_numbers(k)
+        return self._latest[1]
+
+    def _plain_numbers(self, k: int) -> Floats | None:
         if not self._types[k].endswith(_NUMERIC) and self._types[k] not in ("integer", "uinteger"):
             odd = f"try_cast(c{k} AS DOUBLE) IS NULL OR regexp_matches(c{k}, '^ *0[0-9]|[_iI]')"
             query = f"SELECT 1 FROM cells WHERE c{k} <> '' AND ({odd}) LIMIT 1"

@@ -20,6 +20,7 @@ DEFAULT_FEATURES = (
     "readings:inputs=whitened,dimensions=128"
     f"+fourier:count={WAVES - 32},actions=true+fourier:window=0,count=32"
 )
+FEW_FEATURES = "readings:inputs=whitened,dimensions=8"  # so that far more steps can be afforded
 RIDGE = 0.02
 HIGHEST_LEVERAGE = 0.8
 NUMBERS = 10_000_000  # features × steps. A longer log is thinned.
