@@ -21,7 +21,6 @@ from shortmem.learning.base import Learner, Task
 from shortmem.learning.belief_search import BeliefSearch, Level
 from shortmem.learning.budget import Budget
 from shortmem.learning.episodes import (
-    Range,
     RewardScale,
     check_counts,
     declared,
@@ -31,6 +30,7 @@ from shortmem.learning.episodes import (
 from shortmem.numbering import Numbering
 from shortmem.policies import Controller, Mixture, Policy, WindowPolicy
 from shortmem.sources import BATCH, UNLIMITED, ModelSource, Source
+from shortmem.specs import Range
 from shortmem.steps import PAD, TRUNCATED, Windows
 
 MAX_SEQUENCES = 10**9  # A^H: beyond it, no policy would meet an episode that it could have played

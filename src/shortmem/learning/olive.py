@@ -23,7 +23,6 @@ from shortmem.errors import InputError
 from shortmem.learning.base import Learner, Task
 from shortmem.learning.budget import Budget
 from shortmem.learning.episodes import (
-    Range,
     RewardScale,
     check_fractions,
     horizon_of,
@@ -40,6 +39,7 @@ from shortmem.learning.finite_class import (
 from shortmem.learning.golf.loop import RollIn
 from shortmem.policies import Policy, WindowPolicy
 from shortmem.policies.function_class import FiniteClass, Member
+from shortmem.specs import Range
 from shortmem.steps import IDLE, TERMINATED, Steps
 
 

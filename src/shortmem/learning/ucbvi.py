@@ -25,7 +25,6 @@ from shortmem.errors import InputError, unknown
 from shortmem.learning.base import DEFAULT_WINDOW, Learner, Task
 from shortmem.learning.budget import Budget
 from shortmem.learning.episodes import (
-    Range,
     RewardScale,
     check_counts,
     check_fractions,
@@ -37,6 +36,7 @@ from shortmem.learning.episodes import (
 from shortmem.learning.megastate_counts import Bonus, MegastateCounts
 from shortmem.policies import WindowPolicy
 from shortmem.sources import BATCH
+from shortmem.specs import Range
 
 BONUSES = ("bernstein", "hoeffding")
 DEFAULT_STEPS = 3_000_000  # unless the user sets a budget

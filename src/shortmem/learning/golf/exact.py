@@ -12,7 +12,6 @@ from shortmem.errors import InputError
 from shortmem.learning.base import Task
 from shortmem.learning.budget import Budget
 from shortmem.learning.episodes import (
-    Range,
     RewardScale,
     check_counts,
     check_fractions,
@@ -26,6 +25,7 @@ from shortmem.learning.golf.loop import GolfLoop
 from shortmem.policies import Policy, WindowPolicy
 from shortmem.policies.function_class import FiniteClass
 from shortmem.sources.model import ModelStream
+from shortmem.specs import Range
 from shortmem.steps import Steps
 
 __all__ = ["as_radius", "brings_class", "exact_golf"]

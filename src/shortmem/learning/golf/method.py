@@ -8,7 +8,7 @@ from shortmem import specs
 from shortmem.errors import InputError, TooLargeError, unknown
 from shortmem.features.basis import check_window
 from shortmem.learning.base import DEFAULT_WINDOW, Task
-from shortmem.learning.episodes import Range, RewardScale, check_counts, declared, horizon_of
+from shortmem.learning.episodes import RewardScale, check_counts, declared, horizon_of
 from shortmem.learning.golf.encoders import read_encoder
 from shortmem.learning.golf.exact import as_radius, brings_class, exact_golf
 from shortmem.learning.golf.guided import Estimates, GuidedGolf
@@ -16,6 +16,7 @@ from shortmem.learning.golf.learned import LearnedClass
 from shortmem.learning.golf.linear import PRACTICAL_RADIUS, LinearClass
 from shortmem.learning.golf.loop import GolfLoop
 from shortmem.policies.function_class import FiniteClass
+from shortmem.specs import Range
 
 LEARNED = "learned"
 COLLECTIONS = ("guided", "paper")
