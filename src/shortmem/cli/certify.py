@@ -12,7 +12,8 @@ def certify(
     model: flags.Model,
     policy: flags.Policy,
     seconds: Annotated[
-        float | None, Option(metavar="S", help="Time for bracketing the optimum.  [default: 5]")
+        float | None,
+        Option(metavar="S", help="A budget of wall time for bracketing the optimum.  [default: 5]"),
     ] = None,
     warm_up: Annotated[
         bool,
@@ -21,12 +22,12 @@ def certify(
             help="Start the bounds and their errors after N unpaid random steps, as Kara does.",
         ),
     ] = False,
-    discount: flags.Discount = None,
-    horizon: flags.Horizon = None,
     seed: flags.Seed = 0,
     as_json: flags.Json = False,
+    discount: flags.Discount = None,
+    horizon: flags.Horizon = None,
 ) -> None:
-    """Say what a policy is worth on a model, and how far that is from optimal."""
+    """Prove how far a policy is from optimal on a model."""
     work = partial(
         shortmem.certify,
         model,

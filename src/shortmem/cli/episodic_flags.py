@@ -6,12 +6,13 @@ from typer import Option
 
 
 def _option(metavar: str | None, text: str, *names: str) -> Any:
-    return Option(*names, metavar=metavar, help=text, rich_help_panel="Episodic methods")
+    return Option(*names, metavar=metavar, help=text)
 
 
 def episodic_flags(
     return_range: Annotated[
-        str | None, _option("LOW,HIGH", "What an episode can pay from any step on.")
+        str | None,
+        _option("LOW,HIGH", "Episodic methods: what an episode can pay from any step on."),
     ] = None,
     epsilon: Annotated[
         float | None,

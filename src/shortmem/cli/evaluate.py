@@ -9,7 +9,9 @@ from shortmem.cli.log_flags import log_flags
 from shortmem.cli.output import run_with_progress
 
 
-@flags.with_flags(flags.experience_flags, flags.source_flags, log_flags)
+@flags.with_flags(
+    flags.experience_flags, flags.source_flags, flags.restart_flags, flags.update_flags, log_flags
+)
 def evaluate(
     source: flags.Source,
     policy: flags.Policy,

@@ -1,24 +1,20 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 import shortmem
 from shortmem.cli import flags
 from shortmem.cli.output import show
 
-SavedPolicy = Annotated[
-    str, Argument(metavar="POLICY", help="A saved policy, or a controller's JSON file.")
-]
-
 
 def export(
-    policy: SavedPolicy,
+    policy: flags.SavedPolicy,
     out: Annotated[Path, Option(metavar="FILE", help="Write the export here.")],
     format: Annotated[
         str | None,
         Option(
-            metavar="F",
+            metavar="FORMAT",
             help="python, c (a header), controller (JSON) or dot (Graphviz).  "
             "[default: by the suffix of --out]",
         ),

@@ -22,10 +22,16 @@ Model = Annotated[
 Policy = Annotated[
     str, Argument(metavar="POLICY", help="A saved policy, a controller's JSON file, or 'uniform'.")
 ]
+SavedPolicy = Annotated[
+    str, Argument(metavar="POLICY", help="A saved policy, or a controller's JSON file.")
+]
+MaxWindow = Annotated[int | None, Option(metavar="N", help="The longest window tried.")]
 Window = Annotated[
     int | None,
     Option(metavar="N", help="Keep the newest observation and the N steps before it."),
 ]
+Steps = Annotated[int | None, Option(metavar="K", help="A budget of steps.")]
+Episodes = Annotated[int | None, Option(metavar="K", help="A budget of episodes.")]
 Seconds = Annotated[float | None, Option(metavar="S", help="A budget of wall time.")]
 Discount = Annotated[float | None, Option(metavar="B", help="In place of the source's own.")]
 Horizon = Annotated[
@@ -45,19 +51,33 @@ def experience_flags(
     window: Window = None,
     features: Annotated[
         str | None,
-        Option(metavar="F", help="tabular, lags, suffixes, or a sum such as lags:8+suffixes:2."),
+        Option(
+            metavar="F",
+            help="tabular, lags or suffixes; for readings also uniform, quantile, kmeans, tiles, "
+            "fourier, rbf or readings; or a sum such as lags:8+suffixes:2.",
+        ),
     ] = None,
     remember_rewards: Annotated[
         bool, Option("--remember-rewards", help="Keep past rewards in the window too.")
     ] = False,
-    steps: Annotated[int | None, Option(metavar="K", help="A budget of steps.")] = None,
-    episodes: Annotated[int | None, Option(metavar="K", help="A budget of episodes.")] = None,
+    steps: Steps = None,
+    episodes: Episodes = None,
     seconds: Seconds = None,
+) -> None:
+    """What a learner reads, and how much experience it gets."""
+
+
+def update_flags(
     step_size: Annotated[
         str | None,
         Option(metavar="RULE", help="rescaled, 1/n, 1/t, a power such as t^-0.7, or a constant."),
     ] = None,
     trace: Annotated[float | None, Option(metavar="LAMBDA", help="The λ of λ-returns.")] = None,
+) -> None:
+    """How values are updated."""
+
+
+def restart_flags(
     restart: Annotated[
         int | None, Option(metavar="K", help="Restart a model that never ends after K steps.")
     ] = None,
@@ -65,7 +85,7 @@ def experience_flags(
         bool, Option("--one-trajectory", help="Never restart, as in Kara's paper.")
     ] = False,
 ) -> None:
-    """How values are learned from experience."""
+    """How an endless system is run."""
 
 
 def source_flags(

@@ -12,7 +12,7 @@ def plan(
     model: flags.Model,
     method: Annotated[str, Option(metavar="M", help="auto, or window-mdp with --window.")] = "auto",
     seconds: Annotated[
-        float | None, Option(metavar="S", help="Stop after this long.  [default: 10]")
+        float | None, Option(metavar="S", help="A budget of wall time.  [default: 10]")
     ] = None,
     gap: Annotated[
         float | None,
@@ -25,14 +25,14 @@ def plan(
         int | None,
         Option(metavar="N", help="The best policy on the newest observation and N steps before."),
     ] = None,
-    discount: flags.Discount = None,
-    horizon: flags.Horizon = None,
-    seed: flags.Seed = 0,
     out: flags.Out = None,
     plot: flags.Plot = None,
+    seed: flags.Seed = 0,
     as_json: flags.Json = False,
+    discount: flags.Discount = None,
+    horizon: flags.Horizon = None,
 ) -> None:
-    """Plan a small controller from a model, and prove how near optimal it is."""
+    """Plan a small controller from a model, with a proven gap."""
     work = partial(
         shortmem.plan,
         model,

@@ -6,14 +6,13 @@ from typer import Option
 
 import shortmem
 from shortmem.cli import flags
-from shortmem.cli.export import SavedPolicy
 from shortmem.cli.log_flags import log_flags
 from shortmem.cli.output import run_with_progress
 
 
 @flags.with_flags(flags.source_flags, log_flags)
 def report(
-    policy: SavedPolicy,
+    policy: flags.SavedPolicy,
     out: Annotated[Path, Option(metavar="FILE.html", help="Write the page here.")],
     source: Annotated[
         str | None,
@@ -25,9 +24,11 @@ def report(
     ] = None,
     seconds: Annotated[
         float | None,
-        Option(metavar="S", help="Wall time for those.  [default: as memory and certify]"),
+        Option(
+            metavar="S", help="A budget of wall time for those.  [default: as memory and certify]"
+        ),
     ] = None,
-    max_window: Annotated[int | None, Option(metavar="N", help="The longest window tried.")] = None,
+    max_window: flags.MaxWindow = None,
     seed: flags.Seed = 0,
     jobs: flags.Jobs = None,
     as_json: flags.Json = False,

@@ -10,26 +10,20 @@ from shortmem.cli.log_flags import log_flags
 from shortmem.cli.output import run_with_progress
 
 
-def amount_flags(
-    episodes: Annotated[int | None, Option(metavar="K", help="How many episodes.")] = None,
-    steps: Annotated[int | None, Option(metavar="K", help="Or how many steps.")] = None,
-    restart: Annotated[
-        int | None, Option(metavar="K", help="Restart a model that never ends after K steps.")
-    ] = None,
-    one_trajectory: Annotated[bool, Option("--one-trajectory", help="Never restart.")] = False,
-    seed: flags.Seed = 0,
-) -> None:
-    """How much is simulated."""
-
-
-@flags.with_flags(amount_flags, flags.source_flags, log_flags)
+@flags.with_flags(flags.source_flags, flags.restart_flags, log_flags)
 def simulate(
     source: flags.Source,
     policy: flags.Policy,
-    out: Annotated[Path, Option(metavar="LOG", help="A .csv, .tsv or .parquet file.")],
+    out: Annotated[
+        Path, Option(metavar="LOG", help="Write the log here, as .csv, .tsv or .parquet.")
+    ],
+    steps: flags.Steps = None,
+    episodes: flags.Episodes = None,
+    seed: flags.Seed = 0,
     as_json: flags.Json = False,
     **options: Any,
 ) -> None:
     """Run a policy, and write what happens as a log."""
+    options |= {"steps": steps, "episodes": episodes, "seed": seed}
     work = partial(shortmem.simulate, source, policy, out=out, **options)
     run_with_progress("Simulating", work, as_json)
