@@ -8,7 +8,7 @@ from gymnasium import spaces
 from shortmem import Controller, WindowPolicy
 from shortmem.features import Layout, build_basis
 from shortmem.interface import START, Column, Interface
-from shortmem.sources.environment.spaces import SpacesInterface
+from shortmem.sources.environment.interface import SpacesInterface
 from shortmem.sources.log_interface import LogInterface
 from shortmem.steps import IDLE, STEP, Steps
 

@@ -79,7 +79,7 @@ def report(
         file.write(page.encode(errors="backslashreplace"))
     worth = judged or chosen.notes
     keys = ("source", "value", "interval", "optimal", "gap")
-    caveats = {key: worth[key] for key in ("cut_episodes", "note") if key in worth}
+    caveats = specs.given(cut_episodes=worth.get("cut_episodes"), note=worth.get("note"))
     return Reported(**{k: worth[k] for k in keys if k in worth}, out=str(out), details=caveats)
 
 

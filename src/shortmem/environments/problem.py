@@ -12,7 +12,7 @@ from shortmem import specs
 from shortmem.commands.inputs import PROBLEMS, opened
 from shortmem.errors import InputError
 from shortmem.sources import Source
-from shortmem.sources.environment.spaces import LARGEST_READING
+from shortmem.sources.environment.interface import LARGEST_READING
 from shortmem.sources.lockstep import LockstepStream
 from shortmem.steps import Steps
 

@@ -6,7 +6,7 @@ from typing import Any
 import shortmem.features.by_level
 import shortmem.features.decoded
 import shortmem.policies.function_class
-import shortmem.sources.environment.spaces
+import shortmem.sources.environment.interface
 import shortmem.sources.log_interface  # noqa: F401
 from shortmem import storage
 from shortmem.errors import InputError

@@ -14,7 +14,8 @@ from shortmem.formats.controller_json import NamedInterface
 from shortmem.formats.exports.program import Program, flatten
 from shortmem.interface import START, Interface
 from shortmem.policies import Policy
-from shortmem.sources.environment.spaces import Space, SpacesInterface
+from shortmem.sources.environment.interface import SpacesInterface
+from shortmem.sources.environment.spaces import Space
 from shortmem.sources.log_interface import LogInterface
 from shortmem.steps import MAX_AGE
 from shortmem.storage import FilePath, replacing

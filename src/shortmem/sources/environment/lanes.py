@@ -11,7 +11,7 @@ import numpy as np
 
 from shortmem.compiled import Bools, Floats
 from shortmem.errors import InputError
-from shortmem.sources.environment.spaces import SpacesInterface
+from shortmem.sources.environment.interface import SpacesInterface
 
 
 class Lanes(ABC):

@@ -1,23 +1,13 @@
 """The kernels that check what the lanes show, and write it to the rows of a batch."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from shortmem.compiled import Bools, Floats, Ints, kernel
-from shortmem.sources.environment.spaces import LARGEST_READING
+from shortmem.sources.environment.interface import LARGEST_READING
+from shortmem.sources.environment.reader import Reader
 from shortmem.steps import STEP, TERMINATED, TRUNCATED
 
 FINE, BAD_REWARD = -1, -2  # what the kernels return in place of a faulty coordinate
-
-
-class Reader(NamedTuple):
-    """How the coordinates of an observation become symbols and readings."""
-
-    targets: Ints  # each coordinate's column or reading
-    starts: Ints  # its lowest value, if it is discrete
-    offsets: Ints  # its part of `symbols`, which is empty for a reading
-    symbols: Ints  # -1 for a value that the policy does not know
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""Opening an environment: by its ID, as an object, or from a function that makes one.
+"""An environment as a source of experience.
 
 An ID or a function lets many copies run side by side, which shares the cost of choosing actions.
 An object is never copied, since it may stand for something real, so its streams take turns.
@@ -6,25 +6,23 @@ An object is never copied, since it may stand for something real, so its streams
 
 from __future__ import annotations
 
-import sys
 import weakref
 from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from shortmem.compiled import Floats, Ints
-from shortmem.errors import InputError, ShortmemError
-from shortmem.interface import Column, Interface, positions
+from shortmem.compiled import Ints
+from shortmem.interface import Interface, positions
 from shortmem.models.limits import check_objective
 from shortmem.sources.base import Source
+from shortmem.sources.environment.interface import SpacesInterface
 from shortmem.sources.environment.lanes import Copies, Lanes, Vector
-from shortmem.sources.environment.recording import Reader
-from shortmem.sources.environment.spaces import LARGEST_READING, MAX_SYMBOLS, SpacesInterface
+from shortmem.sources.environment.reader import Reader, reader_for
 from shortmem.sources.environment.stream import EnvironmentStream
 from shortmem.sources.environment.workers import SharedCopies, Workers
 from shortmem.steps import MAX_AGE
@@ -33,37 +31,6 @@ PREFIX = "gym:"
 DISCOUNT = 0.99
 COPIES = 64
 LONGEST_EPISODE = 10_000  # where episodes are cut, if the environment declares no limit
-
-
-def is_environment(source: Any) -> bool:
-    """Whether this is `gym:ID`, an environment, or a function that may make one."""
-    if isinstance(source, str):
-        return source.lower().startswith(PREFIX)
-    return callable(source) or _is_instance(source)
-
-
-def open_environment(
-    environment: Any,
-    discount: float | None = None,
-    horizon: int | None = None,
-    jobs: int = 1,
-    *,
-    action_levels: int | None = None,
-) -> EnvironmentSource:
-    """The source for an ID, a single or vector environment, or a function that makes either.
-
-    Box actions are laid on a grid with `action_levels` points along each axis.
-    """
-    if _is_instance(environment):
-        return EnvironmentSource(environment, None, jobs, action_levels).with_objective(
-            discount, horizon
-        )
-    first, make = _by_id(environment) if isinstance(environment, str) else _by_call(environment)
-    try:
-        return EnvironmentSource(first, make, jobs, action_levels).with_objective(discount, horizon)
-    except ShortmemError:
-        first.close()
-        raise
 
 
 class EnvironmentSource(Source):
@@ -165,50 +132,7 @@ class EnvironmentSource(Source):
 
     @cached_property
     def reader(self) -> Reader:
-        """A log does not say which whole numbers are symbols, so either kind is read as either."""
-        own, wanted = self.own, self.interface
-        if len(own.discrete) != len(wanted.columns) + len(wanted.readings):
-            raise InputError(
-                f"the policy reads {len(wanted.columns)} symbols and {len(wanted.readings)} "
-                f"numbers, but {self.name} shows {len(own.columns)} and {len(own.readings)}"
-            )
-        names = [*(column.name for column in wanted.columns), *wanted.readings]
-        own_names = [*(column.name for column in own.columns), *own.readings]
-        ranks = np.argsort(np.argsort(~own.discrete, kind="stable"))
-        targets = positions(own_names, names, "the policy has never heard of")[ranks]
-        starts, offsets, symbols = np.zeros(len(ranks), np.int64), [0], []
-        for k, (rank, target) in enumerate(zip(ranks, targets.tolist(), strict=True)):
-            if target >= len(wanted.columns):
-                targets[k] -= len(wanted.columns)
-            else:
-                column = wanted.columns[target]
-                if own.discrete[k]:
-                    starts[k], labels = own.starts[rank], own.columns[rank].labels
-                else:
-                    values = _span(column)
-                    starts[k], labels = values.start, tuple(map(str, values))
-                known = {label: symbol for symbol, label in enumerate(column.labels)}
-                symbols += [known.get(label, -1) for label in labels]
-            offsets.append(len(symbols))
-        return Reader(targets, starts, np.array(offsets), np.array(symbols, np.int32))
-
-    def complaint(self, values: Floats, position: int) -> str:
-        """What is wrong with one number among some observations, laid end to end."""
-        own, value = self.own, values[position]
-        coordinate = position % len(own.discrete)
-        rank = np.count_nonzero(own.discrete[:coordinate] == own.discrete[coordinate])
-        if not own.discrete[coordinate]:
-            if abs(value) <= LARGEST_READING:
-                return f"the policy has never heard of the {own.readings[rank]} {value:g}"
-            return (
-                f"{self.name} gave {value} as {own.readings[rank]}. Readings must be finite: mend "
-                "the environment, or wrap it in gymnasium.wrappers.TransformObservation."
-            )
-        column = own.columns[rank]
-        if value - own.starts[rank] in range(len(column.labels)):
-            label = column.labels[int(value) - own.starts[rank]]
-            return f"the policy has never heard of the {column.name} {label!r} of {self.name}"
-        return f"{self.name} gave {value:g} as {column.name}, which is outside its own space"
+        return reader_for(self.own, self.interface, self.name)
 
     def describe(self) -> dict[str, Any]:
         sizes = self.own.column_sizes
@@ -226,43 +150,6 @@ class EnvironmentSource(Source):
     def close(self) -> None:
         while self._closers:
             self._closers.pop()()
-
-
-def _span(column: Column) -> range:
-    """The whole numbers from a column's least label to its greatest."""
-    values = [int(label) for label in column.labels if label.removeprefix("-").isdecimal()]
-    if not values or max(values) - min(values) >= MAX_SYMBOLS:
-        raise InputError(f"the policy reads {column.name} as a symbol, but it is a number")
-    return range(min(values), max(values) + 1)
-
-
-def _is_instance(source: Any) -> bool:
-    gymnasium = sys.modules.get("gymnasium")  # Without it loaded, there can be no environment.
-    return gymnasium is not None and isinstance(source, gymnasium.Env | gymnasium.vector.VectorEnv)
-
-
-def _by_id(name: str) -> tuple[Any, Callable[[], Any]]:
-    import gymnasium
-
-    name = name[len(PREFIX) :] if name.lower().startswith(PREFIX) else name
-    try:
-        first: Any = gymnasium.make(name, disable_env_checker=True)
-    except Exception as error:
-        raise InputError(
-            f"cannot make {PREFIX}{name}: {str(error).rstrip('.')}. An environment that another "
-            f"package registers is written {PREFIX}PACKAGE:ID."
-        ) from error
-    return first, partial(gymnasium.make, first.spec)
-
-
-def _by_call(make: Callable[[], Any]) -> tuple[Any, Callable[[], Any]]:
-    try:
-        first = make()
-    except Exception as error:
-        raise InputError(f"cannot make the environment: {type(error).__name__}: {error}") from error
-    if not _is_instance(first):
-        raise InputError(f"the function made a {type(first).__name__}, not a Gymnasium environment")
-    return first, make
 
 
 def _makes_copies(make: Callable[[], Any], first: Any) -> bool:

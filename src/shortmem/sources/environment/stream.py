@@ -17,6 +17,7 @@ from shortmem.errors import InputError, ShortmemError, SourceError
 from shortmem.policies import Policy
 from shortmem.sources.base import UNLIMITED, Stream
 from shortmem.sources.batches import joined, take
+from shortmem.sources.environment.reader import complaint
 from shortmem.sources.environment.recording import BAD_REWARD, FINE, record_start, record_step
 from shortmem.steps import IDLE, MAX_AGE, TRUNCATED, Steps
 
@@ -231,11 +232,12 @@ class EnvironmentStream(Stream):
         return SourceError(f"{name} failed with {type(error).__name__}: {error}")
 
     def _complaint(self, fault: int, lanes: Ints) -> FaultyOutput:
+        source, shown = self.source, self.lanes.observations.ravel()
         if fault != BAD_REWARD:
-            return FaultyOutput(self.source.complaint(self.lanes.observations.ravel(), fault))
+            return FaultyOutput(complaint(source.own, source.name, shown, fault))
         reward = next(value for value in self.lanes.rewards[lanes] if not np.isfinite(value))
         return FaultyOutput(
-            f"{self.source.name} paid a reward of {reward}. Rewards must be finite: mend the "
+            f"{source.name} paid a reward of {reward}. Rewards must be finite: mend the "
             "environment, or wrap it in gymnasium.wrappers.TransformReward."
         )
 

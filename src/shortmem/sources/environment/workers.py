@@ -15,8 +15,8 @@ from time import perf_counter
 from typing import Any
 
 from shortmem.errors import ShortmemError
+from shortmem.sources.environment.interface import SpacesInterface
 from shortmem.sources.environment.lanes import Copies
-from shortmem.sources.environment.spaces import SpacesInterface
 
 SECONDS_PER_PROCESS = 20e-6  # a step must take this long for each process that shares the lanes
 MOST_PROCESSES = 8
