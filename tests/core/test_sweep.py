@@ -1,6 +1,8 @@
 import csv
 import os
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -61,6 +63,12 @@ def test_seeds_that_share_a_log_keep_its_uncertainty(spec, tmp_path):
     low, high = result.summary[0]["interval"]
     assert high - low >= sum(row["high"] - row["low"] for row in result.rows) / 5
     assert result.rows[0]["objective"] == "cost"
+
+
+def test_workers_need_not_wait_for_the_learners_to_load():
+    check = "import sys, shortmem.cli, shortmem.commands.sweep; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", check], text=True).split()
+    assert not {"numba", "scipy", "matplotlib"} & set(loaded)
 
 
 def test_a_run_that_kills_its_process_does_not_stop_the_rest():

@@ -22,7 +22,10 @@ class Exported(Result):
 
 
 def _controller_json(policy: Policy, out: storage.FilePath) -> dict[str, Any]:
-    controller = as_controller(policy)
+    try:
+        controller = as_controller(policy)
+    except InputError as error:
+        raise type(error)(f"{str(error).rstrip('.')}. Try --format python or c.") from None
     write_controller(controller, out)
     return {"nodes": controller.nodes}
 

@@ -33,6 +33,7 @@ Row = dict[str, Any]
 
 TABLE, PLOT, RUNS = "results.csv", "results.png", "runs"
 MARK = ".shortmem-sweep"  # shows that the table and the plot are ours to replace
+NEEDED_LAST = ("matplotlib.figure", "matplotlib.backends.backend_agg", "scipy.special")
 
 
 @dataclass(kw_only=True)
@@ -72,7 +73,8 @@ def sweep(
         rows[run.name] = _row(run, notes) if error is None else run.settings | {"error": error}
         if progress is not None:
             progress(done / len(missing), None)
-        import_module("matplotlib.figure")  # now, while the workers are busy
+        for module in NEEDED_LAST:  # Load them now, while the workers are busy.
+            import_module(module)
 
     table = list(rows.values())
     axes = [key for key in runs[0].settings if len({run.settings[key] for run in runs}) > 1]
