@@ -42,6 +42,13 @@ def test_the_order_of_an_autoregression():
     assert shortmem.memory(log, max_window=4).window == 2
 
 
+def test_many_columns_of_noise_need_no_memory():
+    rng = np.random.default_rng(0)
+    log = {f"x{k}": rng.normal(size=2000) for k in range(150)}
+    log |= {"action": rng.integers(2, size=2000), "reward": rng.normal(size=2000)}
+    assert shortmem.memory(log, max_window=2).window == 0
+
+
 def test_a_model_gets_exact_values_beside_its_bracket(tmp_path):
     words = ["memory", "t-maze:length=2,discount=0.9", "--seconds", "5"]
     printed = CliRunner().invoke(app, [*words, "--json", "--plot", str(tmp_path / "curve.svg")])
@@ -54,6 +61,12 @@ def test_a_model_gets_exact_values_beside_its_bracket(tmp_path):
     short = CliRunner().invoke(app, [*words, "--max-window", "0"]).stdout
     assert "further to rise" in short
     assert "<- use this" in short
+
+
+def test_a_tiny_budget_still_measures_the_windows():
+    """Only a policy that remembers two growls can beat listening for ever by much."""
+    result = shortmem.memory("tiger", seconds=0.001, max_window=2)
+    assert (result.window, result.still_rising) == (2, True)
 
 
 class Recall(gymnasium.Env):

@@ -22,7 +22,6 @@ from shortmem.storage import FilePath
 
 LONGEST_WINDOW = 8  # by default, for a model or a log
 PLANNING_SECONDS = 30.0
-PLANNING_TOLERANCE = 0.01  # of the best policy's lead over the best fixed action
 
 
 @dataclass(kw_only=True)
@@ -163,33 +162,30 @@ def _planned(
     from shortmem.analysis.episodic import decodability_summary
     from shortmem.commands.plan import signed
     from shortmem.learning.window_sweep import ladder
-    from shortmem.planning import Planner
+    from shortmem.planning.window_curve import LEAST_SECONDS, CurvePlanner
 
-    model, windows = source.model, ladder(longest)
-    values: dict[int, Value] = {}
-    low, high, tolerance = -np.inf, np.inf, 0.0
-    for position, window in enumerate(windows):
-        planner = Planner(model, max(clock.left / min(len(windows) - position, 4), 0.01), rng=rng)
-        plan = planner.window_policy(window)
-        low, high = max(low, plan.optimal[0]), min(high, plan.optimal[1])
-        tolerance = max(tolerance, PLANNING_TOLERANCE * planner.search.lead, 1e-9 * abs(low))
-        # A longer window can always act as a shorter one does.
-        values[window] = max([plan.value, *values.values()], key=lambda value: value.mean)
+    model = source.model
+    planner = CurvePlanner(model, max(clock.left, LEAST_SECONDS), rng=rng)
+    values, hurried = {}, {}
+    for window, value, cut_short in planner.curve(ladder(longest)):
+        values[window], hurried[window] = value, cut_short
         report(clock.fraction)
-        if values[window].mean >= high - tolerance / 4:
-            break
 
+    tolerance, (low, high) = planner.tolerance, planner.search.bracket
+    low = max(low, values[window].low)
     best = values[max(values)].mean
     window = min(window for window, value in values.items() if value.mean >= best - tolerance)
     rising = best < low - tolerance
-    remarks = []
     if rising:
-        remarks.append(
-            f"The curve has further to rise: a controller does better by {low - best:.3g}. Raise "
-            "--max-window or --seconds, or use `plan`."
-        )
+        mend = "--seconds" if hurried[max(values)] else "--max-window"
+        remarks = [
+            f"But the curve has further to rise: a controller does better by {low - best:.3g}, so "
+            f"a longer window may be needed. Raise {mend}, or use `plan`."
+        ]
     else:
-        remarks.append(f"No memory can gain more than {max(high - values[window].mean, 0):.3g}.")
+        remarks = [f"No memory can gain more than {max(high - values[window].mean, 0):.3g}."]
+    if not rising and window and hurried[max(tried for tried in values if tried < window)]:
+        remarks.append("Time cut the search short, so a shorter window may do as well.")
     points = {window: value.signed(model.sign) for window, value in values.items()}
     fields = {
         "value": points[window].mean,

@@ -32,7 +32,8 @@ FLOOR = 0.01  # an error below this share of the variance is as good as none
 # Gains in the sum of the errors' logarithms that are too small to count. Regressions on random
 # features differ by more than tables do.
 TABLE_TOLERANCE, REGRESSION_TOLERANCE = 0.002, 0.02
-RIDGES = (1e-3, 1e-1, 1e1, 1e5)
+# On the window's own numbers, and on the random features. The last pair fits only a constant.
+RIDGES = ((1e-3, 1e-3), (1e-3, 1e-1), (1e-3, 1e1), (1e-3, 1e5), (1e12, 1e12))
 
 
 @dataclass(frozen=True, eq=False)
@@ -208,12 +209,13 @@ def _by_regression(
     folds: Ints,
     rng: np.random.Generator,
 ) -> Iterator[list[Floats]]:
-    """As `_by_tables`. Each target takes the ridge on the random features that suits it best."""
+    """As `_by_tables`. Each target takes the ridges that suit it best."""
     for window in range(experience.window + 1):
         basis = build_basis(DEFAULT_FEATURES, log.layout(window, rng))
         features = dense_features(basis, experience.steps, experience.rows)
         waves = np.arange(basis.size) >= basis.size - WAVES - 2  # Each set has a constant too.
-        penalties = np.array([np.diag(np.where(waves, ridge, RIDGES[0])) for ridge in RIDGES])
+        penalties = np.array([np.diag(np.where(waves, random, own)) for own, random in RIDGES])
+        penalties[:, 0, 0] = RIDGES[0][0]
         found = []
         for target, given in zip(targets, givens, strict=True):
             residuals = np.empty((len(RIDGES), *target.shape), np.float32)
