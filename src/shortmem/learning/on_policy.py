@@ -14,11 +14,12 @@ from shortmem.steps import Steps
 # Behaviour is refreshed after a batch, whose size is a share of the experience planned or had.
 BATCH_SHARE = 1 / 500
 BATCH_SIZES = (128, 8192)
-PATIENCE = 48
 
 
 class OnPolicyLearner(Learner):
     """Each pass through a budget goes from exploring to exploiting. A new budget starts again."""
+
+    patience = 48  # about how many visits it takes to add a context
 
     def __init__(
         self,
@@ -55,12 +56,12 @@ class OnPolicyLearner(Learner):
     def sprout(self, batch: Steps, *tables: Floats) -> list[Floats]:
         """Add the contexts that recur, and return `tables` with rows for them.
 
-        One step in PATIENCE extends its context, so that a context appears after about that many
-        visits. A compiled source has so many steps that adding them all would mostly add noise.
+        A compiled source has so many steps that adding them all would mostly add noise. So only
+        one step in `patience` extends its context.
         """
         known = self.basis.size
         if batch.indicators is not None and isinstance(self.basis, Indicators) and self.basis.grows:
-            rows = self.rng.integers(len(batch), size=len(batch) // PATIENCE + 1)
+            rows = self.rng.integers(len(batch), size=len(batch) // self.patience + 1)
             self.basis.sprout(batch, batch.anchors[rows])
         grown = [blocks.padded(table, self.basis.size) for table in tables]
         if isinstance(self.basis, Indicators) and self.basis.is_table:

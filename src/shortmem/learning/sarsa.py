@@ -84,3 +84,4 @@ class Watkins(Sarsa):
     on_policy = False
     temperature = 0.2
     exploration = 0.3
+    patience = 8  # It is for searching, which must look where it has seldom been.

@@ -24,6 +24,7 @@ from shortmem.policies import Policy, WindowPolicy
 LATER_ROUNDS = 1.3  # each round's share of the budget, over that of the one before
 COMPARING = 0.2  # the share of a round that goes to comparing
 FINALISTS = 2
+STAGES = 8
 SLICE_SECONDS = 0.25  # after which the threads hand control back
 
 
@@ -77,9 +78,15 @@ class Race(Learner):
     def _train(self, budget: Budget) -> None:
         field, deadline = self.field, clock() + SLICE_SECONDS
         turns = math.ceil(len(field) / self._jobs) if budget.unit == "seconds" else len(field)
+        # Shares of time must be used in one go. Others go in stages, which the curve then shows.
+        behind = min(self._progress(candidate) for candidate in field)
+        goal = 1 if budget.unit == "seconds" else (int(behind * STAGES) + 1) / STAGES
+
+        def going(candidate: Candidate) -> bool:
+            return self._progress(candidate) < min(goal, 1) and clock() <= deadline
 
         def train(candidate: Candidate) -> tuple[int, int]:
-            if self._has_trained(candidate) or clock() > deadline:
+            if not going(candidate):
                 return 0, 0
             if candidate not in self._shares:
                 self._shares[candidate] = budget.portion(self._allowance * (1 - COMPARING) / turns)
@@ -89,7 +96,7 @@ class Race(Learner):
                 if candidate.learner is None:
                     own = replace(self.task, rng=self._rngs[candidate], budget=share, jobs=1)
                     candidate.learner = candidate.make(own)
-                while not self._has_trained(candidate) and clock() <= deadline:
+                while going(candidate):
                     candidate.learner.advance(share)
             return share.steps - steps, share.episodes - episodes
 
@@ -98,14 +105,16 @@ class Race(Learner):
         if self.champion is None:
             values = [c.learner.value for c in field if c.learner and c.learner.value is not None]
             self.value = max(values, default=None)
-        if all(map(self._has_trained, field)):
+        if all(self._progress(candidate) == 1 for candidate in field):
             share = budget.portion(min(self._allowance * COMPARING, budget.left))
             self._comparison = Comparison(self.task, self._entries(), share)
 
-    def _has_trained(self, candidate: Candidate) -> bool:
-        """Whether it is done with this round."""
+    def _progress(self, candidate: Candidate) -> float:
+        """How far it is through this round, from 0 to 1."""
         share, learner = self._shares.get(candidate), candidate.learner
-        return bool(candidate.failure or (share and learner and (share.spent or learner.finished)))
+        if share is None or learner is None:
+            return 1 if candidate.failure else 0
+        return 1 if candidate.failure or share.spent or learner.finished else share.fraction
 
     def _entries(self) -> list[Entry]:
         """With no fresh episodes, their order decides: by training returns, unless cut short."""
@@ -124,9 +133,20 @@ class Race(Learner):
         self.champion = order[0]
         if len(self.champion.returns):
             self.value = self.champion.mean
-        owners = dict.fromkeys(entry.owner for entry in order)
-        self.field = [c for c in owners if c in self.field and not c.failure]
+        self.field = _survivors([e for e in order if e.owner in self.field and not e.owner.failure])
         del self._sizes[0]
         self.finished = self.task.budget.spent or not (self.field and self._sizes)
         if not self.finished:
             self._begin_round()
+
+
+def _survivors(order: list[Entry]) -> list[Candidate]:
+    """Best first. But those that a method has led to one result go last, except for the first,
+    so that a crowd in one local optimum does not push out the other methods."""
+    best = {entry.owner: entry for entry in reversed(order)}
+    firsts: dict[Any, Candidate] = {}
+    owners = list(dict.fromkeys(entry.owner for entry in order))
+    for owner in owners:
+        result = f"{best[owner].mean:.6g}" if len(best[owner].returns) else owner
+        firsts.setdefault((owner.label["method"], result), owner)
+    return sorted(owners, key=lambda owner: owner not in firsts.values())
