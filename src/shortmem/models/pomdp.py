@@ -19,7 +19,8 @@ from scipy import sparse
 from shortmem.arrays import expand, owners_of
 from shortmem.compiled import Floats, Ints
 from shortmem.errors import InputError, TooLargeError
-from shortmem.interface import START, Column, Interface, positions
+from shortmem.interface import START, Column, Interface
+from shortmem.models import alignment
 from shortmem.models.checks import as_belief, as_distributions, as_names, as_numbers, as_stack
 from shortmem.models.limits import MAX_ENTRIES, check_objective, check_sizes
 
@@ -181,54 +182,7 @@ class POMDP:
 
     def aligned(self, interface: Interface) -> POMDP:
         """The model with its actions and observations numbered, by name, as in `interface`."""
-        if interface.actions == self.actions and interface.columns == self.interface.columns:
-            return self
-        if len(interface.columns) != 1 or interface.readings:
-            raise InputError(f"the policy reads several values a step, but {self.name} shows one")
-        labels = interface.columns[0].labels
-        actions = positions(interface.actions, self.actions, f"{self.name} has no action")
-        rows = (actions[:, None] * self.n_states + np.arange(self.n_states)).ravel()
-        emissions = self.emissions[rows]
-        shown = np.union1d(emissions.indices, self.opening[np.flatnonzero(self.start)].indices)
-        own = self.interface.columns[0].labels
-        if not {own[symbol] for symbol in shown} <= set(labels):
-            shown = self._acted_on(actions)
-        names = [own[symbol] for symbol in shown]
-        # No action follows the others, so any observation can stand for them.
-        symbols = np.full(len(own), labels[0] == START and len(labels) > 1, np.int32)
-        symbols[shown] = positions(names, labels, "the policy has never heard of the observation")
-
-        def renumbered(table: sparse.csr_array) -> sparse.csr_array:
-            parts = (table.data, symbols[table.indices], table.indptr)
-            return sparse.csr_array(parts, shape=(table.shape[0], len(labels)))
-
-        payoffs = self.payoffs
-        if payoffs is not None:
-            payoffs = payoffs[expand(self.payoff_offsets[self.transitions.indptr], rows)[1]]
-        return replace(
-            self,
-            transitions=self.transitions[rows],
-            emissions=renumbered(emissions),
-            first_emissions=renumbered(self.opening),
-            rewards=self.rewards[actions],
-            payoffs=payoffs,
-            actions=interface.actions,
-            observations=labels,
-        )
-
-    def _acted_on(self, actions: Ints) -> Ints:
-        """The symbols that can come before an action, when only `actions` are taken."""
-        reached, shown = self.start > 0, np.zeros(self.opening.shape[1], bool)
-        states, left = np.flatnonzero(reached), self.horizon or np.inf
-        shown[self.opening[states].indices] = True
-        while len(states) and (left := left - 1):
-            rows = (actions[:, None] * self.n_states + states).ravel()
-            arrivals = np.unique(self.arrival_rows[expand(self.transitions.indptr, rows)[1]])
-            shown[self.emissions.indices[expand(self.emissions.indptr, arrivals)[1]]] = True
-            states = np.unique(arrivals % self.n_states)
-            states = states[~reached[states]]
-            reached[states] = True
-        return np.flatnonzero(shown)
+        return alignment.aligned(self, interface)
 
     @property
     def n_states(self) -> int:
