@@ -166,6 +166,7 @@ def test_a_chain_that_does_not_fit_is_left_to_rollouts(monkeypatch):
     monkeypatch.setattr(
         values, "joint_chain", lambda model, policy, _: joint_chain(model, policy, 100)
     )
+    monkeypatch.setattr("shortmem.planning.valuing.WINDOW_SECONDS", 0)
     result = shortmem.evaluate(model, policy, episodes=2000)
     assert result.method == "rollouts"
     assert result.interval[0] < truth < result.interval[1]

@@ -201,3 +201,10 @@ def test_brackets_overlap_sarsops(public_data):
             low, high = optimal_bracket(load_model(public_data / "models" / row["file"]), 0.1)
             assert low <= float(row["sarsop_upper"]) + 1e-5 * abs(low), row["file"]
             assert high >= float(row["sarsop_lower"]) - 1e-5 * abs(high), row["file"]
+
+
+def test_both_files_of_rock_sample_have_one_optimum(public_data):
+    files = "RockSample_7_8.pomdp", "sarsop_RockSample_7_8.pomdpx"
+    brackets = [optimal_bracket(load_model(public_data / "models" / name), 0.7) for name in files]
+    lows, highs = zip(*brackets, strict=True)
+    assert 15 < max(lows) <= min(highs) < 27

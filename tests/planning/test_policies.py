@@ -8,10 +8,12 @@ import pytest
 from dense_models import generators, random_pomdp, random_rows
 from hypothesis import given, settings
 
-from shortmem import Controller, WindowPolicy, load_model
+from shortmem import POMDP, Controller, WindowPolicy, load_model
 from shortmem.analysis import exact_value
+from shortmem.compiled import clock
+from shortmem.errors import TooLargeError
 from shortmem.models.problems import random_model, t_maze, tiger
-from shortmem.planning import Planner, controller_value
+from shortmem.planning import Planner, controller_value, exact_policy_value
 
 
 def varied_model(rng):
@@ -48,6 +50,8 @@ def test_a_window_policy_is_worth_what_the_plan_says(rng):
 @given(generators)
 def test_stochastic_controllers_are_valued_as_on_the_joint_chain(rng):
     model, counts = varied_model(rng), rng.integers(1, 4, 4)
+    if rng.random() < 0.3:
+        model = model.with_objective(rng.choice([1, 0.99]), int(rng.integers(5, 300)))
     width = model.interface.column_sizes[0] + 1
     controller = Controller(
         model.interface,
@@ -97,6 +101,38 @@ def test_no_deterministic_memoryless_policy_is_better(seed):
 def test_a_long_enough_window_solves_the_maze():
     found = Planner(t_maze(length=6), seconds=10).window_policy(8)
     assert found.value.mean == pytest.approx(found.optimal[1], rel=1e-4)
+
+
+@pytest.mark.parametrize("horizon", [60, 1_000_000])
+def test_a_window_over_a_long_horizon_keeps_to_the_time(horizon):
+    model, began = tiger().with_objective(horizon=horizon), clock()
+    found = Planner(model, seconds=0.5).window_policy(3)
+    assert clock() - began < 0.75
+    assert found.policy.window == 3
+    assert found.value.interval == pytest.approx((exact_value(model, found.policy),) * 2)
+    assert 0.9 * horizon < found.value.mean <= found.optimal[1]
+
+
+def test_a_dense_model_is_not_unrolled_when_there_is_no_time():
+    rng = np.random.default_rng(0)
+    tables = rng.dirichlet(np.ones(300), (3, 300)), rng.dirichlet(np.ones(4), 300)
+    model = POMDP.from_arrays(*tables, rng.normal(size=(3, 300)), discount=1, horizon=30)
+    began, found = clock(), Planner(model, seconds=0.5).controller(2)
+    assert clock() - began < 0.75
+    assert_true(model, found)
+
+
+def test_a_window_policy_past_the_joint_chain_is_still_valued_exactly():
+    model = random_model(states=40, actions=2, observations=6, branching=40, signals=6)
+    policy = WindowPolicy.from_table(model.interface, np.eye(2)[[0, 1, 1, 0, 1, 0]])
+    with pytest.raises(TooLargeError):
+        exact_value(model, policy, 35_000)
+    assert exact_policy_value(model, policy, 0.05) == pytest.approx(exact_value(model, policy))
+
+
+def test_a_reward_far_past_the_discounts_reach_is_found():
+    found = Planner(t_maze(length=200, discount=0.97), seconds=10).controller()
+    assert found.value.mean == pytest.approx(found.optimal[1], rel=1e-3)
 
 
 def test_cheese_is_optimal_with_four_nodes(public_data):

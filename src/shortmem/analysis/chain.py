@@ -5,7 +5,10 @@ Only the pairs that can be reached from the start are built. A discounted value 
 none is returned unless its error is below TOLERANCE · max|r|/(1 − β).
 """
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -22,6 +25,7 @@ MAX_LINKS = 10_000_000
 MAX_SWEPT_LINKS = 5_000_000_000  # links × horizon
 TOLERANCE = 1e-11
 SMALL = 1500  # chains up to this size are factorised at once
+MAX_ITERATED_LINKS = 1_000_000_000  # links × iterations, past which a slow solve is given up
 CHUNK = 100_000  # pairs × actions that are expanded at once
 ROUND = 300  # links that cost as much time as one round of expanding, however small
 
@@ -39,11 +43,13 @@ class JointChain:
         """The value of starting in each pair."""
         if horizon is None:
             return solve_discounted(self.transitions, self.rewards, discount)
-        if horizon * self.transitions.nnz > MAX_SWEPT_LINKS:
+        affordable = MAX_SWEPT_LINKS // self.transitions.nnz
+        patience = horizon if horizon <= affordable else affordable // 20
+        values, error = sum_over_horizon(
+            self.transitions.dot, self.rewards, discount, horizon, lambda done: done > patience
+        )
+        if error > TOLERANCE * np.abs(self.rewards).max() * discounted_steps(discount, horizon):
             raise TooLargeError("the joint chain is too large to follow over the whole horizon")
-        values = np.zeros(len(self.rewards))
-        for _ in range(horizon):
-            values = self.rewards + discount * (self.transitions @ values)
         return values
 
 
@@ -92,6 +98,38 @@ def joint_chain(model: POMDP, policy: Policy, max_links: int = MAX_LINKS) -> Joi
     return JointChain(automaton, nodes, states, start, transitions, np.concatenate(rewards))
 
 
+def discounted_steps(discount: float, steps: int) -> float:
+    """1 + β + … + β^(steps − 1), for at least one step."""
+    if discount in (0, 1):
+        return float(steps**discount)
+    return -math.expm1(steps * math.log(discount)) / (1 - discount)
+
+
+def sum_over_horizon(
+    step: Callable[[Floats], Floats],
+    rewards: Floats,
+    discount: float,
+    horizon: int,
+    late: Callable[[int], bool],
+) -> tuple[Floats, float]:
+    """Σ βᵗ Pᵗ r over the horizon, where `step` applies P, and a bound on its error.
+
+    P only averages. So no later Pᵗ r leaves the range of this one, or moves further in a step than
+    this one did. The sum ends once that settles the rest, or once the steps done are `late`.
+    """
+    allowed = TOLERANCE * np.abs(rewards).max() * discounted_steps(discount, horizon)
+    values, paid, weight = np.zeros(len(rewards)), rewards, 1.0
+    for done in range(1, horizon):
+        values += weight * paid
+        before, paid, weight = paid, step(paid), weight * discount
+        if (hurried := late(done)) or done % 8 == 0:
+            rest = weight * discounted_steps(discount, horizon - done)
+            drift = min(np.ptp(paid), (horizon - done - 1) * np.abs(paid - before).max())
+            if hurried or rest * drift <= allowed:
+                return values + rest * paid, float(rest * drift)
+    return values + weight * paid, 0.0
+
+
 def solve_discounted(transitions: sparse.csr_array, rewards: Floats, discount: float) -> Floats:
     """The solution of v = rewards + discount · transitions v."""
     from scipy.sparse.linalg import bicgstab, splu
@@ -102,20 +140,46 @@ def solve_discounted(transitions: sparse.csr_array, rewards: Floats, discount: f
     system = sparse.eye_array(size, format="csr") - discount * transitions
     # Rounding alone leaves a residual in proportion to the values.
     allowed = max(TOLERANCE, 1e-14 / (1 - discount))
-    values = np.zeros(size)
+    values, inverse, iterations, work, before = np.zeros(size), None, 150, 0, np.inf
     for attempt in range(12):
         residual = rewards / scale - system @ values
         if (error := np.abs(residual).max()) <= allowed:
             return values * scale
         # Krylov methods crawl along long corridors, which factorise with little fill.
-        if size <= SMALL or (attempt >= 3 and (size <= 10 * SMALL or system.nnz <= 4 * size)):
+        if size <= SMALL or (attempt >= 4 and (size <= 10 * SMALL or system.nnz <= 4 * size)):
             values += splu(system.tocsc()).solve(residual)
             continue
+        if inverse is not None and work > MAX_ITERATED_LINKS and error > before / 100:
+            break
+        if attempt and inverse is None and error > before / 1000 and system.diagonal().all():
+            inverse, iterations = _gauss_seidel(system), 300
+        work, before = work + iterations * system.nnz, error
         with np.errstate(all="ignore"):
-            step = bicgstab(system, residual / error, rtol=0, atol=allowed / error, maxiter=150)[0]
+            step, _ = bicgstab(
+                system,
+                residual / error,
+                rtol=0,
+                atol=allowed / error,
+                maxiter=iterations,
+                M=inverse,
+            )
         if np.abs(residual - error * (system @ step)).max() < error:
             values += error * step
         else:  # BiCGSTAB can break down. Plain sweeps cannot, and give it a new start.
             for _ in range(50):
                 values += rewards / scale - system @ values
     raise TooLargeError("the joint chain's equations are too large to solve")
+
+
+def _gauss_seidel(system: sparse.csr_array) -> Any:
+    """A sweep backward and one forward, as a preconditioner for a chain that mixes slowly."""
+    from scipy.sparse.linalg import LinearOperator, splu
+
+    lower, upper = (
+        splu(half(system, format="csc"), permc_spec="NATURAL", diag_pivot_thresh=0)
+        for half in (sparse.tril, sparse.triu)
+    )
+    diagonal = system.diagonal()
+    return LinearOperator(
+        system.shape, lambda x: lower.solve(diagonal * upper.solve(x)), dtype=float
+    )

@@ -17,7 +17,7 @@ from shortmem.policies.controller import NOWHERE
 MAX_LINKS = 20_000_000  # choices × observations, before merging
 
 
-def as_controller(policy: Policy) -> Controller:
+def as_controller(policy: Policy, max_links: int = MAX_LINKS) -> Controller:
     if isinstance(policy, Controller):
         return policy
     interface = policy.interface
@@ -38,9 +38,9 @@ def as_controller(policy: Policy) -> Controller:
     while done < len(automaton.graph):
         nodes = np.arange(done, len(automaton.graph))
         origins, choices, actions, chances = automaton.choices(nodes)
-        if (links := links + len(choices) * len(later)) > MAX_LINKS:
+        if (links := links + len(choices) * len(later)) > max_links:
             raise TooLargeError(
-                f"this policy's windows would make a controller with over {MAX_LINKS:,} links. "
+                f"this policy's windows would make a controller with over {max_links:,} links. "
                 "Use a shorter window, or plan a controller from a model."
             )
         symbols = np.tile(later, len(choices))

@@ -1,22 +1,17 @@
 """`certify`: what a policy is worth on a model, and how far that is from optimal."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from shortmem.analysis import Value, value_of
 from shortmem.analysis.finite_window import Binning, binned, window_certificate
 from shortmem.commands.inputs import open_model, open_policy, opened
 from shortmem.commands.plan import check_limits, in_units, signed, verdict
 from shortmem.commands.result import Result
 from shortmem.commands.running import Progress
-from shortmem.errors import TooLargeError
 from shortmem.models import POMDP
-from shortmem.planning import Planner, controller_value, optimal_bracket, showing_rewards
+from shortmem.planning import Planner, optimal_bracket, policy_value, showing_rewards
 from shortmem.policies import Controller, Policy
-from shortmem.sources import ModelSource, new_generator
+from shortmem.sources import new_generator
 from shortmem.sources.continuous import GaussianSource
 from shortmem.storage import FilePath
 
@@ -66,7 +61,7 @@ def certify(
     else:
         known, hidden = problem, 0.0
         seen = showing_rewards(known) if chosen.reads_rewards else known
-    value = _value(known, chosen, rng)
+    value = policy_value(known, chosen, rng)
     seconds /= 2 if warm_up else 1
     low, high = Planner(seen, seconds, rng=rng, progress=in_units(progress, known)).bracket()
 
@@ -94,10 +89,3 @@ def _problem(
         known = open_model(source)
         known.require_finite_value()
         return known, open_policy(policy, known)
-
-
-def _value(model: POMDP, policy: Policy, rng: np.random.Generator) -> Value:
-    if isinstance(policy, Controller):
-        with suppress(TooLargeError):
-            return Value.exactly(controller_value(model, policy))
-    return value_of(ModelSource(model), policy, rng)

@@ -9,7 +9,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from shortmem import specs
-from shortmem.analysis import Value, exact_value, rollout_value
+from shortmem.analysis import Value, rollout_value
 from shortmem.commands.inputs import open_policy, opened, take_source_options
 from shortmem.commands.result import Result, python_only
 from shortmem.commands.running import Progress, budget_for
@@ -19,7 +19,7 @@ from shortmem.errors import InputError, TooLargeError, unknown
 from shortmem.features import Basis
 from shortmem.learning import Task
 from shortmem.learning.prediction import PREDICTORS, predict
-from shortmem.policies import Controller, Policy
+from shortmem.policies import Policy
 from shortmem.sources import ModelSource, Source, meet, new_generator
 from shortmem.sources.log import LogSource
 from shortmem.storage import FilePath
@@ -104,14 +104,9 @@ def _exact(source: Source, policy: Policy, rng: np.random.Generator) -> Value:
         raise InputError(
             f"--method exact needs a model with known tables, and {source.name} is not one"
         )
-    try:
-        return Value.exactly(exact_value(source.model, policy))
-    except TooLargeError:
-        if not isinstance(policy, Controller):
-            raise
-    from shortmem.planning import controller_value
+    from shortmem.planning import exact_policy_value
 
-    return Value.exactly(controller_value(source.model, policy))
+    return Value.exactly(exact_policy_value(source.model, policy))
 
 
 def _estimate(

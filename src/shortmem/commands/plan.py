@@ -10,7 +10,7 @@ from threading import Event
 from typing import Any
 
 from shortmem import specs, storage
-from shortmem.analysis import Value, value_of
+from shortmem.analysis import Value
 from shortmem.commands.inputs import open_model
 from shortmem.commands.result import Result, python_only
 from shortmem.commands.running import Progress, stopping_on_interrupt
@@ -18,7 +18,7 @@ from shortmem.compiled import clock
 from shortmem.errors import InputError, Interrupted
 from shortmem.features.basis import MAX_WINDOW
 from shortmem.models import POMDP
-from shortmem.planning import Plan, Planner
+from shortmem.planning import Plan, Planner, policy_value
 from shortmem.policies import Controller, Policy
 from shortmem.policies.base import check_policy_path
 from shortmem.reporting.figures import check_plot_path
@@ -97,7 +97,8 @@ def plan(
     settings = options | specs.given(discount=discount, horizon=horizon)
     if isinstance(model, str | PathLike):
         settings["source"] = str(model)
-    policy.notes = result.as_dict() | {"settings": settings}
+    objective = "cost" if known.costs else "reward"
+    policy.notes = result.as_dict() | {"objective": objective, "settings": settings}
     if out is not None:
         policy.save(out)
         result.out = str(out)
@@ -137,7 +138,8 @@ def _window_mdp(
     policy, details = plan_window_mdp(model, window, seconds and seconds / 2)
     search = planner(bracketing)
     optimal = search.bracket()
-    return Plan(policy, value_of(ModelSource(model), policy, search.rng), optimal), details
+    value = policy_value(model, policy, search.rng, (seconds or math.inf) / 4)
+    return Plan(policy, value, optimal), details
 
 
 # Each takes the model, a way to start a planner on it, and its flags by keyword.

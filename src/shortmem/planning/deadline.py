@@ -39,7 +39,10 @@ class Deadline:
 
     def extended(self, seconds: float) -> Deadline:
         """A little more time, even after a stop, for work without which there is no answer."""
-        return Deadline.after(self.left + seconds)
+        return Deadline.after(seconds) if self.stopped() else Deadline(self.end + seconds)
+
+    def earlier(self, seconds: float) -> Deadline:
+        return replace(self, end=self.end - seconds)
 
 
 class Pace:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from shortmem.compiled import Floats
+from shortmem.compiled import Floats, clock
 from shortmem.planning.deadline import Deadline
 
 Sweep = Callable[[Floats], tuple[float, float]]  # works in place; the greatest rise and fall
@@ -38,7 +38,8 @@ def settle(
     They are left as the best sweep left them. Returns that sweep's greatest rise and fall.
     `hopeless` is told that rise as it improves, and can end the work.
     """
-    best = sweep(values)
+    began, best = clock(), sweep(values)
+    deadline = deadline.earlier(clock() - began)  # so that the last sweep ends in time
     while max(best) > tolerance and not deadline.passed:
         before, best = best, sweep(values)
         if max(best) > max(before) / 2:
@@ -84,7 +85,8 @@ def descend(
     sweep: Sweep, bounds: Floats, lookahead: float, error: float, deadline: Deadline
 ) -> None:
     """Lower `bounds`, which lie above the fixed point, to within about `error` of it."""
-    if max(sweep(bounds)) * lookahead <= error:
+    began, moved = clock(), sweep(bounds)
+    if max(moved) * lookahead <= error or deadline.left < clock() - began:
         return
     guess = bounds.copy()
     rise, _ = settle(sweep, guess, error / lookahead, deadline)

@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from threading import Event
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
-from shortmem.analysis import Value, exact_value
+from shortmem.analysis import Value
 from shortmem.compiled import clock
 from shortmem.errors import TooLargeError
 from shortmem.models import POMDP
-from shortmem.planning.beliefs.space import Space
-from shortmem.planning.beliefs.task import Task
 from shortmem.planning.bounds.search import Search
+from shortmem.planning.compiling import one_thread
 from shortmem.planning.controllers.graphs import Valued
 from shortmem.planning.controllers.wiring import controller_of, graph_of
 from shortmem.planning.deadline import Deadline
@@ -25,26 +23,21 @@ from shortmem.planning.fitting.contexts import Contexts
 from shortmem.planning.fitting.shrink import Shrinker
 from shortmem.planning.fitting.windows import WindowSearch
 from shortmem.planning.steady import endless, horizon_bound, unrolling_seconds
+from shortmem.planning.valuing import EXACT, horizon_value, proven_value, window_value
 from shortmem.policies import Controller, Policy
 
-VALUING_SECONDS = 30.0
 GIVEN_UP = 5e-4  # the share of its lead over a fixed action that a controller gives up to be small
 SHRINKING_SECONDS = 2.0  # the least that shrinking may take after a search that ended early
 STOPPING_SECONDS = 1.0
 GRACE = 0.5  # seconds past the limit, if that is what an exact value takes; more after a stop
 VALUATIONS = 4  # shrinking a controller takes at least as long as valuing it this many times
 LONG_HORIZON = 40
+QUICK_UNROLLING = 0.05  # seconds, which any limit allows
 FEWEST_STEADY_NODES = 8
 STEADY_ENTRIES = 2_000_000  # of the value vectors of an endless run's controller, over the horizon
 ACCURACY = 1e-5  # of values while a policy is chosen, as a share of that lead
+WINDOW_MDP_SECONDS, WINDOW_MDP_PACE = 5.0, 3e6  # the most time, and entries of its tables a second
 REPORTS_A_SECOND = 10
-
-_thread_pools = cache(ThreadpoolController)
-
-
-def _one_thread() -> AbstractContextManager[object]:
-    """The products here are small, so BLAS threads would only spin."""
-    return _thread_pools().limit(limits=1)
 
 
 @dataclass(frozen=True)
@@ -73,11 +66,12 @@ class Planner:
         self.model, self.gap, self.rng = model, gap, rng or np.random.default_rng(0)
         self._seconds, self._stop, self._progress = seconds, stop or Event(), progress
         self._began = self._reported = clock()
+        self._rival: Plan | None = None  # found another way, in case the search does no better
         model.require_finite_value()
 
     @cached_property
     def search(self) -> Search:
-        with _one_thread():
+        with one_thread():
             return Search(
                 self.model, self.rng, Deadline(self._began + self._seconds, self._stop.is_set)
             )
@@ -94,43 +88,60 @@ class Planner:
             self._progress((clock() - self._began) / self._seconds, value)
         return self._stop.is_set()
 
+    def _relay(self, *_: float | None) -> None:
+        """Report progress while another planner works for this one."""
+        self._look_up()
+
     def bracket(self) -> tuple[float, float]:
-        with _one_thread():
-            steady = self._try_steady(None)
-            if isinstance(steady, Plan):
+        with one_thread():
+            if steady := self._steady_alone():
                 return steady.optimal
             self.search.run(self.deadline, self.gap)
             self.search.tighten(self.deadline, self.gap)
-        return self.search.bracket
+        return self._bracket()
 
     def controller(self, max_nodes: int | None = None) -> Plan:
         """The best controller of that size, or else the smallest that is nearly the best."""
-        with _one_thread():
-            steady = self._try_steady(max_nodes)
-            if isinstance(steady, Plan):
-                return steady
-            best, error = self._searched(0.7 if max_nodes is None else 0.4)
-            enough = best - (GIVEN_UP * self.search.lead if max_nodes is None else 2 * error)
-            if steady and steady[1].proven >= enough:
-                return self._plan(*steady)
-            shrinker = Shrinker(self.search.lower, error)
-            if max_nodes is None:
-                seconds = max(2 * (clock() - self._began), SHRINKING_SECONDS)
-                small = shrinker.smallest(enough, self._finishing(0.75).within(seconds))
-            else:
-                small = shrinker.fitted(max_nodes, enough, self._finishing(0.85))
-            if steady and steady[1].proven >= small.value:
-                return self._plan(*steady)
-            return self._plan(controller_of(small.space, small.graph, self.model.interface), small)
+        with one_thread():
+            return self._steady_alone(max_nodes) or self._plan(*self._controller(max_nodes))
 
     def window_policy(self, window: int) -> Plan:
         """The best policy that can be found over windows of that length."""
-        with _one_thread():
-            contexts = Contexts(self.model, self.search.space, window)
-            best, error = self._searched(0.25)
-            windows = WindowSearch(contexts, self.search.lower, error)
-            chances, valued = windows.run(best - 2 * error, self._finishing(0.85))
-            return self._plan(contexts.policy(chances), valued)
+        with one_thread():
+            steady = self._steady_alone(window=window)
+            return steady or self._plan(*self._window_policy(window, self.model.horizon is None))
+
+    def _controller(self, max_nodes: int | None) -> tuple[Policy, Valued]:
+        best, error = self._searched(0.7 if max_nodes is None else 0.4)
+        lower = self.search.lower
+        enough = best - (GIVEN_UP * self.search.lead if max_nodes is None else 2 * error)
+        if self._rival and self._rival.value.low >= enough:
+            small = lower.fixed  # `_plan` will prefer the steady controller
+        elif max_nodes is None:
+            seconds = max(2 * (clock() - self._began), SHRINKING_SECONDS)
+            small = Shrinker(lower, error).smallest(enough, self._fitting(0.85).within(seconds))
+        else:
+            small = Shrinker(lower, error).fitted(max_nodes, enough, self._finishing(0.85))
+        return controller_of(small.space, small.graph, self.model.interface), small
+
+    def _window_policy(self, window: int, rivalled: bool = False) -> tuple[Policy, Valued]:
+        contexts = Contexts(self.model, self.search.space, window)
+        best, error = self._searched(0.25)
+        if rivalled and not self.search.closed(None):
+            self._try_window_mdp(window, self.deadline.share(0.4).within(WINDOW_MDP_SECONDS))
+        windows = WindowSearch(contexts, self.search.lower, error)
+        chances, valued = windows.run(best - 2 * error, self._finishing(0.85))
+        return contexts.policy(chances), valued
+
+    def _try_window_mdp(self, window: int, deadline: Deadline) -> None:
+        """Its policy reads whole windows at once. On a large model, the search is slow to."""
+        from shortmem.analysis.finite_window import plan_window_mdp
+
+        entries = int(WINDOW_MDP_PACE * deadline.left)
+        with suppress(TooLargeError):
+            policy, _ = plan_window_mdp(self.model, window, deadline.left / 3, entries)
+            value = window_value(self.model, policy, deadline.left)
+            self._rival = Plan(policy, Value.exactly(value), (value, np.inf))
 
     def _searched(self, share: float) -> tuple[float, float]:
         """Search for that share of the time. Returns the best value, and its allowed error."""
@@ -147,47 +158,75 @@ class Planner:
             return Deadline.after(min(self.deadline.end - clock(), STOPPING_SECONDS)).share(share)
         return self.deadline.share(share)
 
-    def _try_steady(self, max_nodes: int | None) -> Plan | tuple[Policy, Valued] | None:
-        """Over a long horizon, or with few nodes, a controller for an endless run does well.
+    def _fitting(self, share: float) -> Deadline:
+        """As `_finishing`, keeping back what it takes to value the best controller exactly."""
+        lower = self.search.lower
+        return self._finishing(share).earlier(lower.valuing_seconds(lower.best))
 
-        It is the whole plan if unrolling the horizon would take too much of the time.
+    def _steady_alone(self, max_nodes: int | None = None, window: int | None = None) -> Plan | None:
+        """Over a long horizon, or with few nodes, a policy for an endless run does well.
+
+        It is returned as the whole plan if unrolling the horizon would take too much of the time.
+        Otherwise it is kept, as the search's starting point and rival.
         """
         model, horizon = self.model, self.model.horizon
-        if horizon is None or (max_nodes is None and horizon < LONG_HORIZON):
+        if horizon is None:
             return None
-        alone = (
-            horizon >= LONG_HORIZON and unrolling_seconds(model, horizon) > self.deadline.left / 4
-        )
-        room = max(STEADY_ENTRIES // (horizon * model.n_states), FEWEST_STEADY_NODES)
-        most = None if max_nodes is None and room > 1000 else min(max_nodes or room, room)
-        seconds = (0.6 if alone else 0.4) * self.deadline.left
-        planner = Planner(endless(model, horizon), seconds, None, self.rng, self._stop)
-        controller = planner.controller(most).policy
-        assert isinstance(controller, Controller)
-        bounding = self.deadline.share(0.1).within(clock() - self._began)
-        bound = horizon_bound(planner.search, model.discount, horizon, bounding)
+        unrolling = unrolling_seconds(model, horizon, window is not None)
+        alone = unrolling > max(self.deadline.left / 4, QUICK_UNROLLING)
+        if not alone and max_nodes is None and horizon < LONG_HORIZON:
+            return None
+        steady = self._steady_plan(horizon, 0.6 if alone else 0.4, max_nodes, window)
         if alone:
-            value = exact_value(model, controller)
-            return Plan(controller, Value.exactly(value), (value, max(bound, value)))
-        space = self.search.space
-        self.search.upper.cap(bound)
-        try:
-            graph = graph_of(space, controller)
-        except TooLargeError:
-            return None
-        valued = Valued.of(space, graph, None, space.precision, self.deadline.extended(GRACE))
-        self.search.lower.adopt(valued, self.deadline)
-        return controller, valued
+            return steady
+        self._rival, space = steady, self.search.space
+        self.search.upper.cap(steady.optimal[1])
+        if isinstance(steady.policy, Controller):
+            with suppress(TooLargeError):
+                graph = graph_of(space, steady.policy)
+                valued = Valued.of(space, graph, None, space.precision, self.deadline)
+                self.search.lower.adopt(valued, self.deadline)
+        return None
+
+    def _steady_plan(
+        self, horizon: int, share: float, max_nodes: int | None, window: int | None
+    ) -> Plan:
+        """Plan for an endless run in that share of the time, and follow it over the horizon."""
+        model, discount, deadline = endless(self.model, horizon), self.model.discount, self.deadline
+        planner = Planner(model, share * deadline.left, None, self.rng, self._stop, self._relay)
+        if window is None:
+            room = max(STEADY_ENTRIES // (horizon * model.n_states), FEWEST_STEADY_NODES)
+            most = None if max_nodes is None and room > 1000 else min(max_nodes or room, room)
+            policy, valued = planner._controller(most)
+        else:
+            policy, valued = planner._window_policy(window)
+        search = planner.search
+        search.tighten(planner.deadline)
+        bounding = deadline.share(0.1).within(clock() - self._began)
+        bound = horizon_bound(search, discount, horizon, bounding)
+        value = horizon_value(valued.space, valued.graph, discount, horizon, self._overtime)
+        return Plan(policy, value, (value.low, max(bound, value.low)))
+
+    @property
+    def _overtime(self) -> Deadline:
+        return self.deadline.extended(GRACE * (10 if self._stop.is_set() else 1))
+
+    def _value(self, valued: Valued) -> Value:
+        """Exact if a little overtime allows, and otherwise a proven range."""
+        return proven_value(valued.refined(EXACT * valued.space.precision, self._overtime))
 
     def _plan(self, policy: Policy, valued: Valued) -> Plan:
         """Any time that is left goes to the upper bound."""
-        grace = GRACE * (10 if self._stop.is_set() else 1)
-        valued = valued.refined(valued.space.precision, self.deadline.extended(grace))
+        value = self._value(valued.refined(valued.space.precision, self.deadline))
+        if self._rival and self._rival.value.low > value.low + EXACT * valued.space.precision:
+            policy, value = self._rival.policy, self._rival.value
         self.search.tighten(self.deadline, self.gap)
-        error = 0.0 if _is_exact(valued) else valued.error
-        value = Value(valued.value, valued.value - error, valued.value + error)
+        return Plan(policy, value, self._bracket(value.low))
+
+    def _bracket(self, reached: float = -np.inf) -> tuple[float, float]:
         low, high = self.search.bracket
-        return Plan(policy, value, (max(low, value.low), max(high, value.low)))
+        reached = max(reached, self._rival.value.low) if self._rival else reached
+        return max(low, reached), max(high, reached)
 
 
 def optimal_bracket(
@@ -202,19 +241,3 @@ def optimal_bracket(
     too, pass `showing_rewards(model)`.
     """
     return Planner(model, seconds, gap, rng).bracket()
-
-
-def controller_value(model: POMDP, controller: Controller) -> float:
-    """The exact value, found without building the joint chain, so that far larger ones fit."""
-    controller = controller.aligned(model.interface)
-    space = Space.of(Task.of(model.aligned(controller.interface)))
-    with _one_thread():
-        deadline = Deadline.after(VALUING_SECONDS)
-        valued = Valued.of(space, graph_of(space, controller), None, space.precision, deadline)
-    if not _is_exact(valued):
-        raise TooLargeError("the controller's equations are too large to solve")
-    return valued.value
-
-
-def _is_exact(valued: Valued) -> bool:
-    return valued.error <= 100 * valued.space.precision

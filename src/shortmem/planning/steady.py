@@ -3,7 +3,7 @@
 Over a long horizon, each step has its own beliefs to learn about, so the search is slow. But the
 problem without a horizon, at a discount β near 1, is nearly the same, and far quicker.
 
-Its controller can be run over the horizon. Its optimal value V also gives a bound. Any policy has
+Its policy can be run over the horizon. Its optimal value V also gives a bound. Any policy has
 E rₜ ≤ E[V(bₜ) − βV(bₜ₊₁)], so over H steps at a discount d ≥ β it earns at most
 
     V(b₀) + (d − β)(1 + d + … + d^(H−2)) max V − β d^(H−1) min V.
@@ -14,17 +14,24 @@ from dataclasses import replace
 import numpy as np
 
 from shortmem.models import POMDP
-from shortmem.planning.beliefs.task import reachable_entries
+from shortmem.planning.beliefs.task import MAX_UNROLLED_ENTRIES, reachable_entries
 from shortmem.planning.bounds.search import Search
 from shortmem.planning.deadline import Deadline
+from shortmem.planning.fitting.contexts import MAX_LINKS
 
 LONGEST_LOOKAHEAD = 1000
 STEP_SECONDS, ENTRY_SECONDS = 2e-4, 3e-7
 
 
-def unrolling_seconds(model: POMDP, horizon: int) -> float:
+def unrolling_seconds(model: POMDP, horizon: int, windows: bool = False) -> float:
     """A rough guess at how long it takes to set up a search over every step."""
-    return horizon * STEP_SECONDS + ENTRY_SECONDS * reachable_entries(model, horizon)
+    entries, symbols = reachable_entries(model, horizon), model.interface.column_sizes[0]
+    links = horizon * model.n_actions * symbols**2 if windows else 0
+    if entries > MAX_UNROLLED_ENTRIES or links > MAX_LINKS:
+        return np.inf
+    if windows:  # Each step has a context for each observation, which follows every action.
+        return 2 * horizon * STEP_SECONDS + ENTRY_SECONDS * (links + entries * (1 + symbols / 10))
+    return horizon * STEP_SECONDS + ENTRY_SECONDS * entries
 
 
 def endless(model: POMDP, horizon: int) -> POMDP:

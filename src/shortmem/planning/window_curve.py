@@ -12,7 +12,6 @@ from shortmem.planning.deadline import Deadline
 from shortmem.planning.fitting.contexts import Contexts
 from shortmem.planning.fitting.windows import WindowSearch
 from shortmem.planning.planner import Planner
-from shortmem.planning.valuing import EXACT, proven_value
 
 LEAST_SECONDS = 1.0  # With less, the curve would show the search's luck and not the windows.
 LEAST_TURN = 0.05  # seconds for a window
@@ -46,9 +45,7 @@ class CurvePlanner(Planner):
             )
             valued = fit.run(best - 2 * error, turn).valued
             hurried = turn.passed
-            values.append(
-                proven_value(valued.refined(EXACT * search.space.precision, self._overtime))
-            )
+            values.append(self._value(valued))
             value = max(values, key=lambda value: value.mean)
             yield Point(window, value, hurried)
             if value.mean >= search.bracket[1] - self.tolerance / 4:

@@ -145,11 +145,15 @@ class LowerBound:
         if not deadline.passed:
             self._restock(lineage, witnesses, keep, valued, deadline)
 
+    def valuing_seconds(self, valued: Valued) -> float:
+        """About how long a controller of that size has lately taken to value."""
+        return valued.graph.nodes * self._seconds_a_node
+
     def settle_for(self, seconds: float) -> None:
         """Give up a best controller that would take longer to value, if a smaller one is close."""
         least = self.best.value - CLOSE * (self.best.value - self.fixed.value)
         while self.smaller and self.smaller[0].value > least:
-            if self.best.graph.nodes * self._seconds_a_node <= seconds:
+            if self.valuing_seconds(self.best) <= seconds:
                 break
             self.best = self.smaller.pop(0)
 

@@ -72,7 +72,9 @@ class Search:
         """The seconds of the next round for the lower bound and for the upper."""
         rates = self._gains / self._costs * (PREFERENCE, 1) + 1e-300
         share = min(max(rates[0] / rates.sum(), LEAST_SHARE), 1 - LEAST_SHARE)
-        if self.lead <= 0 and spent < left / 4:
+        if not self._harvest_seconds:
+            share = 1 - LEAST_SHARE  # The first controller comes first.
+        elif self.lead <= 0 and spent < left / 4:
             share = 0.5  # A reward may still be waiting to be found.
         raising = max(share * GROWTH * spent, self._harvest_seconds, FIRST_ROUND)
         dropping = (raising + self._harvest_seconds) * (1 - share) / share

@@ -24,6 +24,7 @@ EDGES = 3_000_000
 SHARES = 24_000_000
 CORNER_ENTRIES = 4_000_000  # corners are points only if they fit in this
 LONGEST_TRIAL = 5000  # unless there is a horizon
+MOST_BRANCHES = 30_000  # jobs × observations between looks at the clock; a job's cost varies widely
 TRIMMED = 0.05  # the share of the gap that trimming the points' tiny cells may cost
 
 
@@ -93,7 +94,8 @@ class UpperBound:
 
     def explore(self, deadline: Deadline, trials: Trials | None = None) -> None:
         """Run a few trials, and back up the lower bound where they found it lagging."""
-        space, mesh, lower, jobs = self.space, self.mesh, self.lower, self._pace.batch
+        space, mesh, lower = self.space, self.mesh, self.lower
+        jobs = min(self._pace.batch, MOST_BRANCHES // space.width + 1)
         trials = trials or self._trials
         tiny = TRIMMED * (self.value - lower.best.value) / (self._spread * space.task.lookahead)
         tiny = min(max(tiny, 1e-9), 0.1 / space.sizes.max())

@@ -15,10 +15,8 @@ from shortmem.planning.controllers.library import Library, best, highest
 GREEDY, HOPEFUL, INFORMED, RANDOM = range(4)
 OTHER_HABITS = np.array([GREEDY, HOPEFUL, INFORMED, INFORMED])
 MOST_RANDOM = 0.6  # the greatest share of a run's actions that are random
-USUAL_RUN, LONGEST_RUN = (
-    200,
-    20_000,
-)  # steps, unless there is a horizon or the discount allows fewer
+USUAL_RUN, LONGEST_RUN = 200, 20_000  # steps, unless a horizon or the discount says otherwise
+FAR = 0.1  # the share of runs that outlast the discount, in case the only reward lies that far
 BATCH_ENTRIES = 8_000_000
 
 
@@ -36,7 +34,9 @@ def simulate(
     """
     task = space.task
     longest = min(USUAL_RUN * (1 + rng.pareto(1)), LONGEST_RUN)
-    length = task.horizon or int(min(3 * task.lookahead + 2, longest))
+    length = task.horizon or int(
+        min((20 if rng.random() < FAR else 3) * task.lookahead + 2, longest)
+    )
     runs, times = steps // min(length, 10) + 1, np.arange(length)
     starts, lengths = length ** rng.random((2, runs, 1))
     throughout = rng.random(runs) < 0.15
@@ -102,8 +102,8 @@ def _walk(
 ) -> int:
     """Fill `beliefs` with runs, and return how many beliefs that made.
 
-    Run r takes step t by `habits[r, t]`, and ends
-    early where the bounds are within `closed` of each other. Each step uses a row of `draws`.
+    Run r takes step t by `habits[r, t]`, and ends early where the bounds are within `closed` of
+    each other. Each step uses a row of `draws`.
     """
     size = 0
     for run in range(len(habits)):

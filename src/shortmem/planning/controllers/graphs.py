@@ -100,16 +100,13 @@ class Valued:
         The work is given up once the value looks sure to fall short of `rival`.
         """
         vectors = space.zeros(graph.blocks) if guess is None else guess
-        repeats, lookahead, total = (
-            _repeats(space, graph),
-            space.task.lookahead,
-            np.zeros(space.sizes.max()),
-        )
+        repeats, lookahead = repeats_for(sweep_entries(space, graph)), space.task.lookahead
+        total = np.zeros(space.sizes.max())
         firsts = expand(vectors.offsets, graph.starts)[1]
 
         def sweep(data: Floats) -> tuple[float, float]:
             stack = Stack(vectors.blocks, vectors.offsets, data)
-            return _sweep_values(space.tables, graph, stack, space.scratch, total, repeats)
+            return sweep_values(space.tables, graph, stack, stack, space.scratch, total, repeats)
 
         def hopeless(rise: float) -> bool:
             return float(space.roots.data @ vectors.data[firsts]) + HOPE * rise * lookahead < rival
@@ -168,7 +165,7 @@ class Valued:
 def occupancy(space: Space, graph: Graph, deadline: Deadline) -> tuple[Stack, Floats]:
     """Each node's occupancy, and the flow along each link. Both only guide the search."""
     visits, flows = space.zeros(graph.blocks), np.zeros(graph.links.shape)
-    repeats, returning = _repeats(space, graph), np.zeros(len(visits.data))
+    repeats, returning = repeats_for(sweep_entries(space, graph)), np.zeros(len(visits.data))
 
     def sweep(data: Floats, flows: Floats = flows[:0]) -> tuple[float, float]:
         before, waiting = data.copy(), visits._replace(data=data)
@@ -182,10 +179,11 @@ def occupancy(space: Space, graph: Graph, deadline: Deadline) -> tuple[Stack, Fl
     return visits, flows
 
 
-def _repeats(space: Space, graph: Graph) -> int:
+def sweep_entries(space: Space, graph: Graph) -> float:
+    """Roughly how many numbers a sweep of the graph handles."""
     tables = space.tables
     entries = len(tables.move_cells) + len(tables.entry_cells) / 2
-    return repeats_for(graph.actions.size * (20 + entries / (len(tables.branch_offsets) - 1)))
+    return np.count_nonzero(graph.chances) * (20 + entries / (len(tables.branch_offsets) - 1))
 
 
 def fixed_actions(space: Space) -> Graph:
@@ -209,19 +207,26 @@ def branch_table(space: Space, blocks: Ints, actions: Ints) -> Ints:
 
 
 @kernel
-def _sweep_values(
-    tables: Tables, graph: Graph, vectors: Stack, scratch: Scratch, total: Floats, repeats: int
+def sweep_values(
+    tables: Tables,
+    graph: Graph,
+    source: Stack,
+    target: Stack,
+    scratch: Scratch,
+    total: Floats,
+    repeats: int,
 ) -> tuple[float, float]:
+    """Back up each node from `source` into `target`, which may be the same stack."""
     rise = fall = 0.0
     for _ in range(repeats):
         rise = fall = 0.0
         for node in range(len(graph.blocks) - 1, -1, -1):
-            vector, block = row_of(vectors, node), graph.blocks[node]
+            vector, block = row_of(target, node), graph.blocks[node]
             for choice in range(graph.actions.shape[1]):
                 chance = graph.chances[node, choice]
                 if chance > 0:
                     action, links = graph.actions[node, choice], graph.links[node, choice]
-                    pull(tables, block, action, links, vectors, scratch)
+                    pull(tables, block, action, links, source, scratch)
                     for cell in range(len(vector)):
                         total[cell] += chance * scratch.vector[cell]
             for cell in range(len(vector)):

@@ -20,6 +20,7 @@ from shortmem.planning.fitting.surgery import Surgery
 EASY_WHOLE = 300_000
 LARGEST_WHOLE = 30_000_000
 USUAL_SWEEPS = 30
+GENTLE_PROGRESS = 0.85  # a large controller keeps its busy nodes while each batch leaves this share
 PATIENCE = 12  # failed exchanges before a fresh descent
 DESCENTS = 6  # failed descents before giving up on one node fewer; ten times as many for a set size
 
@@ -89,10 +90,11 @@ class Shrinker:
 
     def _pared(self, valued: Valued, least_value: float, deadline: Deadline) -> Valued:
         """Remove nodes for as long as the value stays at `least_value`."""
-        batch = valued.graph.nodes
+        batch, gently = valued.graph.nodes, True
         while not deadline.passed:
-            surgery = self._surgery(valued, deadline)
-            order, losses = surgery.ranked()
+            surgery, count = self._surgery(valued, deadline), valued.graph.nodes
+            gently &= count > MOST_NODES
+            order, losses = surgery.ranked(gently=gently)
             affordable = np.searchsorted(np.cumsum(losses), 0.7 * (valued.value - least_value))
             batch = min(max(int(affordable), 1), 2 * batch, len(order))
             while batch and not deadline.passed:
@@ -104,7 +106,9 @@ class Shrinker:
                     valued = tried
                     break
                 batch //= 2
-            if batch == 0:
+            if gently and valued.graph.nodes > GENTLE_PROGRESS * count:
+                batch, gently = count, False
+            elif batch == 0:
                 break
         return valued
 

@@ -28,15 +28,19 @@ class Surgery:
         self.visits = visits._replace(data=visits.data + 1e-30)
         self.library = Library.of(self.space, valued.vectors)
 
-    def ranked(self, noise: Floats | float = 1.0) -> tuple[Ints, Floats]:
-        """Nodes that can go together, the least missed first, and first-order losses for them."""
+    def ranked(self, noise: Floats | float = 1.0, gently: bool = False) -> tuple[Ints, Floats]:
+        """Nodes that can go together, the least missed first, and first-order losses for them.
+
+        `gently` spares the busier nodes, whose true losses can be far above those.
+        """
         library, masses = self.library, self.visits.sums()
+        busy = masses >= np.quantile(masses, 0.7) if gently or len(masses) > CROWD else None
         if len(masses) > CROWD:
-            library = Library.of(
-                self.space, self.valued.vectors, masses >= np.quantile(masses, 0.7)
-            )
+            library = Library.of(self.space, self.valued.vectors, busy)
         stand_ins, values = library.best_at(self.visits, self.space.scratch, True, self.deadline)
         losses = np.maximum(self.visits.dots(self.valued.vectors) - values, 0) * noise
+        if gently:
+            losses[busy] = np.inf
         needed, leaving = np.zeros((2, len(losses)), bool)
         order = np.argsort(losses, kind="stable")
         for node in order[: np.isfinite(losses).sum()].tolist():
