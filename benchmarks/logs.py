@@ -145,27 +145,32 @@ def run_numeric(system, chance_of_up, episodes, length, rng):
     return np.transpose(rows, (1, 2, 0))
 
 
-def numeric(data, log):
-    """Three systems and two sizes, 30 logs of each, with the window and features by default."""
+def threshold_policy(names):
+    """Pushes against the first reading."""
+    stack = Stack(0, np.zeros(0, int), 1, None, 0, np.zeros((2, len(names))))
+    basis = Linear(Coordinates(stack, np.zeros(len(names)), np.ones(len(names))))
+    weights = np.outer(np.arange(basis.size) == 1, [1.0, -1.0])
+    return WindowPolicy(Interface(("-1", "1"), (), names), basis, weights)
+
+
+def numeric(data, log, kinds=((40, 0), (200, 0), (200, 7)), logs=20):
+    """Three systems. A kind of log has that many episodes, and that many columns of mere noise."""
     rules = {
         "logged": lambda reading: np.where(reading > 0, 0.35, 0.65),
         "uniform": lambda reading: 0.5,
         "a threshold": lambda reading: reading < 0,
     }
-    stack = Stack(0, np.zeros(0, int), 1, None, 0, np.zeros((2, 1)))
-    basis = Linear(Coordinates(stack, np.zeros(1), np.ones(1)))
-    threshold = WindowPolicy(
-        Interface(("-1", "1"), (), ("x",)), basis, np.array([[0, 0], [1, -1.0]])
-    )
     found = {name: [] for name in rules}
-    for system, episodes in product((thermostat, two_wells, cart), (40, 200)):
-        rng, results = np.random.default_rng(episodes), {name: [] for name in rules}
-        for seed in range(30):
+    for system, (episodes, idle) in product((thermostat, two_wells, cart), kinds):
+        rng, results = np.random.default_rng([episodes, idle]), {name: [] for name in rules}
+        names = tuple(f"x{k}" for k in range(1 + idle))
+        for seed in range(logs):
             run = run_numeric(system, rules["logged"], episodes, 25, rng).reshape(3, -1)
-            columns = dict(zip(("x", "action", "reward"), run, strict=True))
+            columns = dict(zip(("x0", "action", "reward"), run, strict=True))
+            columns |= {name: rng.normal(size=25 * episodes) for name in names[1:]}
             read = shortmem.read_log(columns | {"episode": np.arange(25 * episodes) // 25}, 0.9)
             for name, own in results.items():
-                policy = threshold if name == "a threshold" else name
+                policy = threshold_policy(names) if name == "a threshold" else name
                 result = shortmem.evaluate(read, policy, seed=seed)
                 own.append([result.value, *result.interval])
         for name, rule in rules.items():

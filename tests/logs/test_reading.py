@@ -118,6 +118,11 @@ def test_faults_are_named(read, text, message):
         read(text)
 
 
+def test_an_accent_is_one_label_however_it_is_encoded(read):
+    text = text_of().replace("idle", "arr\u00eat")
+    assert contents(read(text.replace("\u00ea", "e\u0302", 1))) == contents(read(text))
+
+
 def with_na(labels, count, reward_too=False):
     """100 rows, of which `count` have NA for their region."""
     rows = [[labels[k % 2] if k >= count else "NA", "go", "1.5"] for k in range(100)]

@@ -120,6 +120,20 @@ def test_numbers(thermostat):
     assert covers(strict, truth)
 
 
+def test_columns_of_noise_do_not_hide_the_one_that_counts(thermostat):
+    def worth(rule):
+        return thermostat(rule, 20_000)["reward"].reshape(-1, 40).mean(0) @ 0.8 ** np.arange(40)
+
+    def leaning(x):
+        return np.where(x > 0, 0.25, 0.75)
+
+    log, rng = thermostat(leaning, 150), np.random.default_rng(1)
+    log |= {f"noise {k}": rng.normal(size=6000) for k in range(7)}
+    result = shortmem.evaluate(log, "uniform", discount=0.8, window=0)
+    assert covers(result, worth(lambda x: 0.5))
+    assert not covers(result, worth(leaning))
+
+
 def test_the_bus_log(public_data):
     names = {"episode_column": "bus", "step_column": "month", "observation_columns": "mileage"}
     path = public_data / "logs" / "bus-engines.csv"

@@ -152,8 +152,8 @@ def _on_log(
     method: str,
     options: dict[str, Any],
 ) -> Evaluated:
-    from shortmem.learning.offline.regression import DEFAULT_FEATURES, FEW_FEATURES
-    from shortmem.learning.offline.replayed import LOCAL_FEATURES, predict_logged
+    from shortmem.learning.offline import bases
+    from shortmem.learning.offline.replayed import predict_logged
     from shortmem.learning.offline.trial import held_out_from
     from shortmem.learning.offline.valuation import Appraisal, Valuation
 
@@ -167,16 +167,16 @@ def _on_log(
     theta, details = None, {}
     if method in PREDICTORS:
         specs.check_flags(f"on a log, --method {method}", PREDICTORS[method], options)
-        valuation = Valuation.of(log, None, rng, window, features, LOCAL_FEATURES)
+        valuation = Valuation.of(log, None, rng, window, features, bases.LOCAL)
         prediction = predict_logged(valuation, PREDICTORS[method], options)
         value, remarks = valuation.checked(Appraisal(prediction.estimate), rng)
         theta = log.sign * prediction.theta
     elif options:
         raise InputError(f"on a log, --method {method} cannot honour {specs.as_flag(min(options))}")
     else:
-        for_numbers = DEFAULT_FEATURES
+        for_numbers = None
         if logged and window is None and features is None and _mostly_paid(log):
-            window, for_numbers = log.longest_window(1), FEW_FEATURES
+            window, for_numbers = log.longest_window(1), bases.FEW
         chosen = None if logged else open_policy(policy, log)
         held_out = None if chosen is None else held_out_from(log, chosen)
         valuation = Valuation.of(held_out or log, chosen, rng, window, features, for_numbers)

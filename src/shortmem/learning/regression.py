@@ -53,6 +53,13 @@ class Regression(ABC):
         """Set `weights` from a target for each row."""
 
 
+def as_dense(features: Features, size: int) -> Floats:
+    """(rows, size), for features of the window alone."""
+    if features.indices is None and features.values is not None:
+        return features.values[:, 0]
+    return features.matrix(size).toarray()
+
+
 def regression_for(basis: Basis, features: Features, n_actions: int) -> Regression:
     """The regression that suits features like these."""
     indices = features.indices
@@ -83,9 +90,7 @@ class Dense(Regression):
         return np.einsum("aii->ia", self._grams)
 
     def add(self, features: Features, actions: Ints, size: int) -> None:
-        indices, values = features
-        table = features.matrix(size).toarray() if values is None or indices is not None else values
-        self._blocks.append((table.reshape(-1, size).astype(np.float32), actions))
+        self._blocks.append((as_dense(features, size).astype(np.float32), actions))
         self._count(*self._blocks[-1], 1)
 
     def drop(self, block: int) -> None:

@@ -110,7 +110,7 @@ def _all_numbers(table: Table, k: int, words: Words, numbers: Floats, times: boo
                 f"{table.place(words.first_row(text))}: the {table.names[k]} {quoted(text)} is "
                 f"not {wanted}. Correct it or leave the cell empty."
                 + " If its thousands are grouped, name the decimal mark with --decimal."
-                * bool(re.search(r"\d\D\d{3}", text) and not times)
+                * bool(re.search(r"\d\D\d{3}(?!\d)", text) and not times)
             )
         numbers[words.texts.index(text)] = float(text if text.isdecimal() else _TRUTH[text.lower()])
     return words.spread(numbers, np.nan)
@@ -150,7 +150,7 @@ def check_spelling(table: Table, k: int, words: Words) -> Words:
     spellings: dict[str, str] = {}
     for text in words.texts:
         other = spellings.setdefault(" ".join(normalize("NFKC", text).casefold().split()), text)
-        if other != text and len(text) > 2:
+        if other != text and len(text) > 1:
             counts = {own: np.sum(words.codes == words.texts.index(own)) for own in (text, other)}
             rare, usual = sorted(counts, key=lambda own: counts[own])
             raise InputError(

@@ -203,7 +203,7 @@ def _account(table: Table, roles: Roles, read: dict[int, Any], filled: Any) -> l
             values = ", ".join(column.texts[:SHOWN_LABELS]) + more
             line |= {"read_as": f"{len(column.texts):,} categories", "values": values}
         elif column is not None:
-            values = f"{np.nanmin(column):.6g} to {np.nanmax(column):.6g}"
+            values = f"{np.nanmin(column) + 0.0:.6g} to {np.nanmax(column) + 0.0:.6g}"
             line |= {"read_as": "numbers", "values": values}
         missing = None if column is None else int(np.sum(filled & ~_present(column)))
         if name:

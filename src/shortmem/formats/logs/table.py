@@ -14,6 +14,7 @@ from itertools import compress, islice
 from os import PathLike
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import duckdb
 import numpy as np
@@ -213,7 +214,7 @@ class Table:
         )
         codes = self._fetch(f"coalesce(enum_code(c{k}::VARCHAR::words)::INTEGER, {ABSENT})")
         spelled = self._connection.sql("SELECT enum_range(NULL::words)").fetchall()[0][0]
-        texts = [text.strip() for text in spelled]
+        texts = _one_encoding([text.strip() for text in spelled])
         absent = self._absent(k, texts, codes)
         spell = unguarded if self._separator else str  # A typed column needs no guards.
         known: dict[str, int] = {}
@@ -226,7 +227,7 @@ class Table:
     def _absent(self, k: int, texts: list[str], codes: Ints) -> set[str]:
         """Which of a column's texts stand for a missing value."""
         absent = {"", *self._missing}
-        if len(marks := [mark for mark in to_numbers(self._missing, None) if not np.isnan(mark)]):
+        if np.isfinite(marks := to_numbers(self._missing, None)).any():
             absent.update(compress(texts, np.isin(to_numbers(texts, None), marks)))
         if not self._separator:  # A typed column has nulls of its own.
             return absent
@@ -266,6 +267,12 @@ class Table:
                 "may have its thousands grouped. Name the decimal mark: --decimal . or --decimal ,"
             )
         return to_numbers(words.texts, decimal)
+
+
+def _one_encoding(texts: list[str]) -> list[str]:
+    """An accent can be encoded in two ways. Where a column has both, keep the composed one."""
+    present = set(texts)
+    return [own if (own := normalize("NFC", text)) in present else text for text in texts]
 
 
 def _as_array(values: Any) -> Any:

@@ -18,8 +18,9 @@ from scipy.special import stdtrit
 from shortmem.analysis import Value
 from shortmem.compiled import Bools, Floats, Ints, kernel
 from shortmem.features import build_basis
+from shortmem.learning.offline.bases import LINEAR
 from shortmem.learning.offline.contexts import number_rows
-from shortmem.learning.offline.regression import DEFAULT_FEATURES, WAVES, dense_features
+from shortmem.learning.regression import as_dense
 from shortmem.sources.experience import Experience
 from shortmem.sources.log import LogSource
 from shortmem.steps import PAD, TERMINATED
@@ -32,6 +33,8 @@ FLOOR = 0.01  # an error below this share of the variance is as good as none
 # Gains in the sum of the errors' logarithms that are too small to count. Regressions on random
 # features differ by more than tables do.
 TABLE_TOLERANCE, REGRESSION_TOLERANCE = 0.002, 0.02
+WAVES = 128  # None is fitted to the future, which the folds hold out.
+FEATURES = f"{LINEAR}+fourier:count={WAVES - 32},actions=true+fourier:window=0,count=32"
 # On the window's own numbers, and on the random features. The last pair fits only a constant.
 RIDGES = ((1e-3, 1e-3), (1e-3, 1e-1), (1e-3, 1e1), (1e-3, 1e5), (1e12, 1e12))
 
@@ -211,8 +214,8 @@ def _by_regression(
 ) -> Iterator[list[Floats]]:
     """As `_by_tables`. Each target takes the ridges that suit it best."""
     for window in range(experience.window + 1):
-        basis = build_basis(DEFAULT_FEATURES, log.layout(window, rng))
-        features = dense_features(basis, experience.steps, experience.rows)
+        basis = build_basis(FEATURES, log.layout(window, rng))
+        features = as_dense(basis.encode(experience.steps, experience.rows), basis.size)
         waves = np.arange(basis.size) >= basis.size - WAVES - 2  # Each set has a constant too.
         penalties = np.array([np.diag(np.where(waves, random, own)) for own, random in RIDGES])
         penalties[:, 0, 0] = RIDGES[0][0]

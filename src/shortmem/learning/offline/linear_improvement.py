@@ -9,7 +9,7 @@ import numpy as np
 from shortmem.compiled import Floats
 from shortmem.features import Basis
 from shortmem.learning.offline.estimates import Goal
-from shortmem.learning.offline.regression import HIGHEST_LEVERAGE, Regression
+from shortmem.learning.offline.linear_evaluation import HIGHEST_LEVERAGE, LinearFit
 from shortmem.learning.offline.tilting import Caution, tilted
 from shortmem.policies import WindowPolicy
 from shortmem.sources.log import LogSource
@@ -26,7 +26,7 @@ class LinearImprovement:
     def __init__(self, log: LogSource, basis: Basis) -> None:
         self.log, self.basis = log, basis
         experience, n_actions = log.experience(basis.window), log.interface.n_actions
-        fit = self._fit = Regression(basis, experience, log.discount, n_actions)
+        fit = self._fit = LinearFit(basis, experience, log.discount, n_actions)
         goal = Goal(log, experience)
         self._range = goal.least, goal.most
         self._caution = Caution.of(len(fit.rows), basis.window)

@@ -18,7 +18,6 @@ from shortmem.learning.offline.valuation import Valuation
 from shortmem.learning.prediction import LeastSquares, Prediction, Predictor
 from shortmem.steps import TERMINATED, Steps
 
-LOCAL_FEATURES = "rbf:count=64"  # for numbers. On overlapping waves, TD would take too long.
 GROUPS = 12
 BATCH = 200_000
 REPLAYED_NUMBERS = 200_000_000  # steps × active features

@@ -9,9 +9,10 @@ from shortmem.errors import InputError
 from shortmem.features import Basis, build_basis, tabular
 from shortmem.features.basis import check_window
 from shortmem.features.catalog import named_window
+from shortmem.learning.offline.bases import default_basis
 from shortmem.learning.offline.contexts import Contexts, grow_contexts, number_rows
 from shortmem.learning.offline.foresight import foresee
-from shortmem.learning.offline.regression import DEFAULT_FEATURES, NUMBERS
+from shortmem.learning.offline.linear_evaluation import NUMBERS
 from shortmem.learning.offline.table_evaluation import decisions_of
 from shortmem.policies import Policy, WindowPolicy
 from shortmem.sources.log import LogSource
@@ -28,13 +29,13 @@ def represent(
     window: int | None = None,
     features: Any = None,
     policy: Policy | None = None,
-    for_numbers: str = DEFAULT_FEATURES,
+    for_numbers: str | None = None,
 ) -> tuple[LogSource, Contexts | Basis]:
     """The part of the log that can be afforded, and the contexts or the basis for it.
 
     With no `window`, the log decides: it must hold what predicts the actions, rewards and next
     observations, and what `policy` reads. With no `features`, symbols get contexts if they are
-    few, and anything else gets `for_numbers`.
+    few, and anything else gets `for_numbers` or the default basis.
     """
     window = named_window(features) if window is None and features is not None else window
     least = 0 if policy is None else policy.window
@@ -49,7 +50,8 @@ def represent(
     if window is None:
         foresight = foresee(log, log.longest_window(LONGEST_STACK), rng, with_actions=True)
         window = max(replace(foresight, tolerance=0.0).window, least)  # Any clear gain counts.
-    basis = build_basis(for_numbers if features is None else features, log.layout(window, rng))
+    features, layout = for_numbers if features is None else features, log.layout(window, rng)
+    basis = default_basis(layout) if features is None else build_basis(features, layout)
     if basis.grows:
         experience = log.thinned(rng, GROWING_STEPS).experience(window)
         basis.encode(experience.steps, experience.rows, grow=True)

@@ -12,7 +12,7 @@ from shortmem.errors import InputError
 from shortmem.features import Basis
 from shortmem.learning.offline.contexts import Contexts
 from shortmem.learning.offline.estimates import Estimate, Goal
-from shortmem.learning.offline.regression import DEFAULT_FEATURES, evaluate_by_regression
+from shortmem.learning.offline.linear_evaluation import evaluate_on_features
 from shortmem.learning.offline.representation import represent
 from shortmem.learning.offline.table_evaluation import evaluate_in_table
 from shortmem.policies import Controller, Mixture, Policy, WindowPolicy
@@ -43,7 +43,7 @@ class Valuation:
         rng: np.random.Generator,
         window: int | None = None,
         features: Any = None,
-        for_numbers: str = DEFAULT_FEATURES,
+        for_numbers: str | None = None,
     ) -> "Valuation":
         """Prepare to value a policy or, for None, the logged behaviour."""
         if policy is not None:
@@ -64,7 +64,7 @@ class Valuation:
             if policy is None or isinstance(policy, WindowPolicy | Controller):
                 return evaluate_in_table(self.goal, self.representation, policy, returns)
         elif policy is None or isinstance(policy, WindowPolicy):
-            return evaluate_by_regression(self.goal, self.representation, policy, returns)
+            return evaluate_on_features(self.goal, self.representation, policy, returns)
         raise InputError(
             f"a {type(policy).__name__} cannot be valued on a log with these features. A "
             "controller needs --features tabular."

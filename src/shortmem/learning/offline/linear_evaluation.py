@@ -11,30 +11,18 @@ from shortmem.compiled import Floats, Ints
 from shortmem.errors import InputError, TooLargeError
 from shortmem.features import Basis
 from shortmem.learning.offline.estimates import Estimate, Goal
+from shortmem.learning.regression import as_dense
 from shortmem.policies import WindowPolicy
 from shortmem.sources.experience import Experience
-from shortmem.steps import TERMINATED, Steps
+from shortmem.steps import TERMINATED
 
-WAVES = 128  # random Fourier features: most of the whole window, and some of the newest observation
-DEFAULT_FEATURES = (
-    "readings:inputs=whitened,dimensions=128"
-    f"+fourier:count={WAVES - 32},actions=true+fourier:window=0,count=32"
-)
-FEW_FEATURES = "readings:inputs=whitened,dimensions=8"  # so that far more steps can be afforded
 RIDGE = 0.02
 HIGHEST_LEVERAGE = 0.8
 NUMBERS = 10_000_000  # features × steps. A longer log is thinned.
 MAX_WEIGHTS = 6000
 
 
-def dense_features(basis: Basis, steps: Steps, rows: Ints) -> Floats:
-    features = basis.encode(steps, rows)
-    if features.indices is None and features.values is not None:
-        return features.values[:, 0]
-    return features.matrix(basis.size).toarray()
-
-
-class Regression:
+class LinearFit:
     """With `n_actions` 1, actions are not told apart, which values the logged behaviour."""
 
     def __init__(
@@ -62,7 +50,7 @@ class Regression:
         self._roots = [np.linalg.inv(np.linalg.cholesky(gram)).T for gram in self._grams]
 
     def features(self, rows: Ints) -> Floats:
-        return dense_features(self.basis, self.steps, rows)
+        return as_dense(self.basis.encode(self.steps, rows), self.basis.size)
 
     def leverages(self, features: Floats) -> Floats:
         """(windows, actions)"""
@@ -95,7 +83,7 @@ class Regression:
         return np.linalg.solve(matrix, right).reshape(self.n_actions, -1)
 
 
-def evaluate_by_regression(
+def evaluate_on_features(
     goal: Goal, basis: Basis, policy: WindowPolicy | None, returns: bool = False
 ) -> Estimate:
     """The value of a policy or, for None, of the logged behaviour.
@@ -104,7 +92,7 @@ def evaluate_by_regression(
     """
     steps, discount = goal.experience.steps, goal.log.discount
     n_actions = 1 if policy is None else policy.interface.n_actions
-    fit = Regression(basis, goal.experience, discount, n_actions)
+    fit = LinearFit(basis, goal.experience, discount, n_actions)
 
     def covered_chances(rows: Ints, features: Floats) -> tuple[Floats, Floats]:
         """The chance of each covered action, and of all the others."""

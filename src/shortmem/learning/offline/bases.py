@@ -1,0 +1,40 @@
+"""The features for a log of numbers, when the user names none.
+
+Random waves over a whole window thin out as it gains columns, and a fit on them alone is far off
+once a few columns are mere noise. So some waves run only along the directions that predict the
+future, and some along each reading by itself.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from shortmem.features import Basis, Layout, build_basis
+from shortmem.features.continuous import Fourier
+from shortmem.features.coordinates import Coordinates
+
+LINEAR = "readings:inputs=whitened,dimensions=128"
+FEW = "readings:inputs=whitened,dimensions=8"  # so that far more steps can be afforded
+LOCAL = "rbf:count=64"  # On overlapping waves, TD would take too long.
+WAVES = (
+    "fourier:count=48,actions=true",
+    "fourier:count=16,window=0",
+    "fourier:count=24,inputs=predictive,dimensions=2",
+    "fourier:count=32,inputs=predictive,dimensions=6,width=2",
+)
+FREQUENCIES = (0.6, 1.5)  # along one reading, in radians for each standard deviation
+MOST_AXES = 32
+
+
+def default_basis(layout: Layout) -> Basis:
+    axes = len(layout.interface.readings) + (layout.horizon is not None)
+    by_axis = [_waves_by_axis(layout, axes)] if 1 < axes <= MOST_AXES else []
+    return build_basis([LINEAR, *WAVES, *by_axis], layout)
+
+
+def _waves_by_axis(layout: Layout, axes: int) -> Fourier:
+    """A cosine and a sine of each frequency, along each of the newest stack's first numbers."""
+    coordinates = Coordinates.fit(replace(layout, window=0), "scaled", False, axes)
+    frequencies = np.kron(np.eye(coordinates.count, axes), np.repeat(FREQUENCIES, 2))
+    phases = np.resize([0, np.pi / 2], frequencies.shape[1])
+    return Fourier(coordinates, frequencies.astype(np.float32), phases.astype(np.float32))
