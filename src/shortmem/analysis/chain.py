@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from shortmem.analysis.memory import Automaton, automaton_of
+from shortmem.analysis.automata import Automaton, automaton_of
 from shortmem.arrays import expand
 from shortmem.compiled import Floats, Ints
 from shortmem.errors import TooLargeError

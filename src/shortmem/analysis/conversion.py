@@ -6,7 +6,7 @@ act alike whatever is seen, which leaves the smallest controller with the same b
 
 import numpy as np
 
-from shortmem.analysis.memory import WindowAutomaton
+from shortmem.analysis.automata import WindowAutomaton
 from shortmem.compiled import Floats, Ints
 from shortmem.errors import InputError, TooLargeError
 from shortmem.interface import START

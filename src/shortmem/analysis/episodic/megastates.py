@@ -12,10 +12,10 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from shortmem.analysis.automata import WindowGraph
 from shortmem.analysis.episodic.decodability import least_window
 from shortmem.analysis.episodic.decoder import require_horizon
 from shortmem.analysis.episodic.reach import Reach
-from shortmem.analysis.memory import WindowGraph
 from shortmem.compiled import Floats, Ints
 from shortmem.errors import InputError, TooLargeError
 from shortmem.features.basis import check_window

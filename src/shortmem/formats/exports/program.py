@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from shortmem.analysis.memory import WindowGraph
+from shortmem.analysis.automata import WindowGraph
 from shortmem.compiled import Floats
 from shortmem.errors import InputError, TooLargeError
 from shortmem.features import Basis, Indicators, Layout, tabular
