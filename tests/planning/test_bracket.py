@@ -104,6 +104,11 @@ def test_a_long_horizon_gets_a_small_controller_and_a_useful_bound(horizon):
     assert found.optimal[1] < 1.5 * horizon
 
 
+def test_a_problem_that_ends_has_a_tight_bound_over_a_long_horizon():
+    found = Planner(t_maze(length=5).with_objective(horizon=100_000), seconds=1).controller()
+    assert found.optimal == pytest.approx((4, 4), abs=1e-6)
+
+
 def test_tiger_closes_on_its_known_value():
     # Listen until one side leads by two, then open: a chain of five nodes, solved by hand.
     right, wrong, discount = 0.85, 0.15, 0.95

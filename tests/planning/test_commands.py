@@ -104,3 +104,9 @@ def test_ctrl_c_keeps_the_best_controller(tmp_path, max_nodes):
 def test_bad_flags_are_refused(options, message):
     with pytest.raises(InputError, match=message):
         shortmem.plan("tiger", **options)
+
+
+def test_the_memory_curve_of_a_long_horizon_is_that_of_an_endless_run():
+    found = shortmem.memory("tiger", horizon=100_000, max_window=3, seconds=1)
+    assert found.window >= 2
+    assert 0.9e5 < found.value <= found.optimal[0] <= found.optimal[1] < 1.3e5

@@ -171,7 +171,7 @@ def _planned(
         values[window], hurried[window] = value, cut_short
         report(clock.fraction)
 
-    tolerance, (low, high) = planner.tolerance, planner.search.bracket
+    tolerance, (low, high) = planner.tolerance, planner.optimal
     low = max(low, values[window].low)
     best = values[max(values)].mean
     window = min(window for window, value in values.items() if value.mean >= best - tolerance)

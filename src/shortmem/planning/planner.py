@@ -22,7 +22,7 @@ from shortmem.planning.deadline import Deadline
 from shortmem.planning.fitting.contexts import Contexts
 from shortmem.planning.fitting.shrink import Shrinker
 from shortmem.planning.fitting.windows import WindowSearch
-from shortmem.planning.steady import endless, horizon_bound, unrolling_seconds
+from shortmem.planning.steady import can_unroll, endless, horizon_bound
 from shortmem.planning.valuing import EXACT, horizon_value, proven_value, window_value
 from shortmem.policies import Controller, Policy
 
@@ -32,7 +32,6 @@ STOPPING_SECONDS = 1.0
 GRACE = 0.5  # seconds past the limit, if that is what an exact value takes; more after a stop
 VALUATIONS = 4  # shrinking a controller takes at least as long as valuing it this many times
 LONG_HORIZON = 40
-QUICK_UNROLLING = 0.05  # seconds, which any limit allows
 FEWEST_STEADY_NODES = 8
 STEADY_ENTRIES = 2_000_000  # of the value vectors of an endless run's controller, over the horizon
 ACCURACY = 1e-5  # of values while a policy is chosen, as a share of that lead
@@ -172,8 +171,7 @@ class Planner:
         model, horizon = self.model, self.model.horizon
         if horizon is None:
             return None
-        unrolling = unrolling_seconds(model, horizon, window is not None)
-        alone = unrolling > max(self.deadline.left / 4, QUICK_UNROLLING)
+        alone = not can_unroll(model, horizon, window is not None, self.deadline.left)
         if not alone and max_nodes is None and horizon < LONG_HORIZON:
             return None
         steady = self._steady_plan(horizon, 0.6 if alone else 0.4, max_nodes, window)
@@ -202,7 +200,7 @@ class Planner:
             policy, valued = planner._window_policy(window)
         search = planner.search
         search.tighten(planner.deadline)
-        bounding = deadline.share(0.1).within(clock() - self._began)
+        bounding = deadline.share(share / 2).within(clock() - self._began)
         bound = horizon_bound(search, discount, horizon, bounding)
         value = horizon_value(valued.space, valued.graph, discount, horizon, self._overtime)
         return Plan(policy, value, (value.low, max(bound, value.low)))
