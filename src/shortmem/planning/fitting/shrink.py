@@ -69,7 +69,10 @@ class Shrinker:
         start = self._whole(start, deadline)
         start = self._cut(start, 3 * nodes, deadline.share(0.5))
         best = self._searched(start, nodes, enough, 10 * DESCENTS, deadline)
-        return fallback if best is None or best.proven <= fallback.proven else best
+        best = fallback if best is None or best.proven <= fallback.proven else best
+        if best.proven >= enough:  # The time left can go to nodes that add nothing.
+            return self._pared(best, best.proven - self.error, deadline)
+        return best
 
     def _whole_entries(self, valued: Valued) -> int:
         """With a horizon, whole vectors take a sweep for each step to settle."""
