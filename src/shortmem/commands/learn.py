@@ -100,7 +100,7 @@ def learn(
         specs.check_flags(f"--method {name}", make, options)
         if "explore" in options:
             options["explore"] = open_policy(options["explore"], system)
-        budget = budget_for(system, steps, episodes, seconds)
+        budget = budget_for(system, steps, episodes, seconds, make)
         settings = {budget.unit: budget.limit} | specs.given(discount=discount, horizon=horizon)
         settings |= options | source_options
         saved, run = None, None

@@ -6,17 +6,22 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from shortmem.learning import Budget
-from shortmem.sources import Source
+from shortmem.sources import UNLIMITED, Source
 
 # Called now and then with the share of the work that is done, and the value so far if there is one.
 Progress = Callable[[float, float | None], None]
 
 
 def budget_for(
-    source: Source, steps: int | None, episodes: int | None, seconds: float | None
+    source: Source,
+    steps: int | None,
+    episodes: int | None,
+    seconds: float | None,
+    method: object = None,
 ) -> Budget:
+    """The user's budget, or else the source's default, which a method may lower."""
     if steps is None and episodes is None and seconds is None:
-        steps = source.training_steps
+        steps = min(source.training_steps, getattr(method, "default_steps", UNLIMITED))
     return Budget(steps, episodes, seconds)
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
+import scipy.sparse
 
 from shortmem.blocks import (
     BLOCK,
@@ -67,13 +67,13 @@ class Features(NamedTuple):
         _score_rows(indices, values, weights, scores)
         return scores
 
-    def matrix(self, size: int, action: int = 0) -> sparse.csr_array:
+    def matrix(self, size: int, action: int = 0) -> scipy.sparse.csr_array:
         """The features as a sparse (windows, size) matrix."""
         indices, values = self.spelled_out()
         present = indices != END
         offsets = np.concatenate([[0], np.cumsum(present.sum(axis=1))])
         parts = (values[:, action][present], indices[present], offsets)
-        return sparse.csr_array(parts, shape=(len(indices), size))
+        return scipy.sparse.csr_array(parts, shape=(len(indices), size))
 
 
 class Basis(Storable, ABC):
@@ -112,6 +112,11 @@ class Basis(Storable, ABC):
     @property
     def grows(self) -> bool:
         return False
+
+    @property
+    def sparse(self) -> bool:
+        """Whether a window has few features, however many there are in all."""
+        return self.grows
 
     @property
     def one_hot(self) -> bool:

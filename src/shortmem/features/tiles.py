@@ -42,6 +42,10 @@ class Tiles(OverCoordinates, kind="tiles"):
     def size(self) -> int:
         return len(self.axes) * self.tiles ** self.axes.shape[1]
 
+    @property
+    def sparse(self) -> bool:
+        return True
+
     def encode(self, steps: Steps, rows: Ints, grow: bool = False) -> Features:
         indices = np.empty((len(rows), len(self.axes)), np.int32)
         points = self.coordinates.of(steps, rows)

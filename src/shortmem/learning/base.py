@@ -14,7 +14,6 @@ from shortmem.compiled import Floats
 from shortmem.errors import InputError
 from shortmem.features import Basis, Layout, build_basis
 from shortmem.features.catalog import named_window
-from shortmem.features.tiles import Tiles
 from shortmem.learning.budget import Budget
 from shortmem.policies import Policy, WindowPolicy
 from shortmem.sources import BATCH, UNLIMITED, Source, Stream
@@ -29,6 +28,7 @@ BATCH_NUMBERS = 8_000_000
 class Learner(ABC):
     """Learns a batch at a time, so that its caller can show progress and stop at any point."""
 
+    default_steps = UNLIMITED  # a learner whose steps are costly lowers the source's default budget
     finished = False  # set by a learner that has no use for the rest of its budget
     value: float | None = None  # a rough figure for the progress bar, in rewards
 
@@ -108,8 +108,7 @@ class Task:
 
 def batch_size(basis: Basis) -> int:
     """Steps in a batch: fewer if each has so many features that they would crowd memory."""
-    sparse = basis.grows or isinstance(basis, Tiles)
-    return BATCH if sparse else min(max(BATCH_NUMBERS // basis.size, 64), BATCH)
+    return BATCH if basis.sparse else min(max(BATCH_NUMBERS // basis.size, 64), BATCH)
 
 
 def reward_levels(rewards: Floats) -> Floats:

@@ -37,6 +37,8 @@ EXPLORATION = (0.3, 0.1, 0.03)  # taken in turn: wide data teaches, and narrow d
 class FittedQ(Learner):
     """Alternates between acting ε-greedily and fitting."""
 
+    default_steps = 1_000_000
+
     def __init__(
         self,
         task: Task,
@@ -54,11 +56,13 @@ class FittedQ(Learner):
         self.stream = task.open(self.basis.window)
         self.behaviour = WindowPolicy.uniform(task.source.interface)
         self._fits = 0
-        self._unfitted = 0
+        self._steps = self._unfitted = 0
         self._paid = False
 
     def advance(self, budget: Budget) -> None:
-        wanted = max(FEWEST_STEPS, int(GROWTH * (self.values.rows - self._unfitted)))
+        # Once the store is full, fits wait longer and longer, until each has mostly new data.
+        fitted = max(self.values.rows, self._steps) - self._unfitted
+        wanted = max(FEWEST_STEPS, min(int(GROWTH * fitted), self.values.rows))
         if self._unfitted < wanted:
             steps = min(wanted - self._unfitted, batch_size(self.basis))
             batch = budget.collect(self.stream, self.behaviour, steps)
@@ -70,6 +74,7 @@ class FittedQ(Learner):
     def learn_from(self, batch: Steps) -> None:
         """Add experience, whichever policy it came from."""
         self.values.add(batch)
+        self._steps += batch.n_steps
         self._unfitted += batch.n_steps
         self._paid |= bool(batch.rewards[batch.kinds != IDLE].any())
 

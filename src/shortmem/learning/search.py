@@ -32,6 +32,8 @@ SIMULATED = 4  # a compiled source is cheap and shares no seeds, so it gets this
 
 
 class Search(Learner):
+    default_steps = 4_000_000
+
     def __init__(
         self,
         task: Task,

@@ -29,7 +29,6 @@ from shortmem.learning.episodes import (
     check_counts,
     check_fractions,
     declared,
-    has_default_budget,
     horizon_of,
     whole_episodes,
 )
@@ -39,7 +38,6 @@ from shortmem.sources import BATCH
 from shortmem.specs import Range
 
 BONUSES = ("bernstein", "hoeffding")
-DEFAULT_STEPS = 3_000_000  # unless the user sets a budget
 STALE_SHARE = 0.02  # of a plan's steps, above which the next plan gets fewer episodes
 FRESHNESS = 50  # one plan serves at most this fraction of the episodes so far
 WORK_PER_STEP = 1000  # but enough of them that planning handles no more numbers than this a step
@@ -47,6 +45,8 @@ WORK_PER_STEP = 1000  # but enough of them that planning handles no more numbers
 
 class UCBVI(Learner):
     """`stationary` pools the levels' counts, which is sound if windows move alike at each level."""
+
+    default_steps = 3_000_000
 
     def __init__(
         self,
@@ -81,7 +81,6 @@ class UCBVI(Learner):
         self.scale = RewardScale(source, reward_range, return_range)
         self.counts = MegastateCounts(source.interface, window, self.horizon, stationary)
         self.stream = task.open(window)
-        self.last_step = DEFAULT_STEPS if has_default_budget(task) else math.inf
         self.episodes = self.plans = 0
         self.total_return = 0.0
         self._stride = 1.0  # episodes for the next plan
@@ -103,7 +102,6 @@ class UCBVI(Learner):
             self.total_return += float(batch.returns.sum())
         stride = self._stride * (0.5 if stale > STALE_SHARE * steps else 1.1)
         self._stride = max(min(stride, self.episodes / FRESHNESS, 8 * BATCH / self.horizon), 1)
-        self.finished = budget.steps >= self.last_step
 
     def current_bonus(self) -> Bonus:
         pairs = max(len(self.counts), 1) * self.source.interface.n_actions
