@@ -16,20 +16,22 @@ from shortmem.features.coordinates import Coordinates
 LINEAR = "readings:inputs=whitened,dimensions=128"
 FEW = "readings:inputs=whitened,dimensions=8"  # so that far more steps can be afforded
 LOCAL = "rbf:count=64"  # On overlapping waves, TD would take too long.
-WAVES = (
-    "fourier:count=48,actions=true",
-    "fourier:count=16,window=0",
+RANDOM = ("fourier:count=48,actions=true", "fourier:count=16,window=0")
+PREDICTIVE = (
     "fourier:count=24,inputs=predictive,dimensions=2",
     "fourier:count=32,inputs=predictive,dimensions=6,width=2",
 )
 FREQUENCIES = (0.6, 1.5)  # along one reading, in radians for each standard deviation
 MOST_AXES = 32
+AMPLE_STEPS, WIDEST = 20_000, 4  # With fewer steps for each action, random waves are longer.
 
 
-def default_basis(layout: Layout) -> Basis:
+def default_basis(layout: Layout, steps: int) -> Basis:
+    width = np.clip(np.sqrt(AMPLE_STEPS * layout.interface.n_actions / max(steps, 1)), 1, WIDEST)
+    random = [f"{waves},width={width:.2f}" for waves in RANDOM]
     axes = len(layout.interface.readings) + (layout.horizon is not None)
     by_axis = [_waves_by_axis(layout, axes)] if 1 < axes <= MOST_AXES else []
-    return build_basis([LINEAR, *WAVES, *by_axis], layout)
+    return build_basis([LINEAR, *random, *PREDICTIVE, *by_axis], layout)
 
 
 def _waves_by_axis(layout: Layout, axes: int) -> Fourier:

@@ -51,7 +51,9 @@ def represent(
         foresight = foresee(log, log.longest_window(LONGEST_STACK), rng, with_actions=True)
         window = max(replace(foresight, tolerance=0.0).window, least)  # Any clear gain counts.
     features, layout = for_numbers if features is None else features, log.layout(window, rng)
-    basis = default_basis(layout) if features is None else build_basis(features, layout)
+    basis = build_basis(
+        default_basis(layout, log.size[0]) if features is None else features, layout
+    )
     if basis.grows:
         experience = log.thinned(rng, GROWING_STEPS).experience(window)
         basis.encode(experience.steps, experience.rows, grow=True)
