@@ -101,7 +101,7 @@ def foresee(
         shares = np.where(own.mean(axis=0) < shares.mean(axis=0), own, shares)
         means = shares.mean(axis=0)
         deviations = np.bincount(units, (shares / means - 1).sum(axis=1))
-        deviations *= len(deviations) / len(rows)
+        deviations = deviations * len(deviations) / len(rows)
         losses.append((np.log(means / (1 + FLOOR)).sum() + deviations) / max(len(means), 1))
         if not on_window(window):
             break
