@@ -13,7 +13,8 @@ from shortmem.compiled import Bools, Floats
 from shortmem.errors import InputError, unknown
 from shortmem.formats.files import quoted
 from shortmem.formats.logs import ROLES
-from shortmem.formats.logs.table import ABSENT, Table, Words, fold
+from shortmem.formats.logs.header import fold
+from shortmem.formats.logs.table import ABSENT, Table, Words
 from shortmem.interface import START
 from shortmem.sources.log_interface import LARGEST_READING, label_of
 

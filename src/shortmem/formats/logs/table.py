@@ -31,19 +31,14 @@ from shortmem.formats.logs.cells import (
     to_numbers,
     unguarded,
 )
+from shortmem.formats.logs.header import find_header
 
 MAX_ROWS = 500_000_000
 MAX_COLUMNS = 2000
-TITLE_LINES = 50  # that may stand above the header
 COMMON = 0.05  # a share of the rows
 ABSENT = -1
 
 _NUMERIC = ("int", "float", "double", "decimal")
-
-
-def fold(name: str) -> str:
-    """A column's name, apart from letter case and the choice of spaces, hyphens or underscores."""
-    return " ".join(name.casefold().replace("_", " ").replace("-", " ").split())
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,7 +119,7 @@ class Table:
         self.names = [unguarded(name.strip()) for name in names]
 
     def _load_text(self, path: Path, landmark: str) -> None:
-        self._header_line, self._separator, names = _find_header(path, landmark)
+        self._header_line, self._separator, names = find_header(path, landmark)
         self._set_names(names)
         width = len(names)
         self._connection.read_csv(
@@ -283,24 +278,3 @@ def _as_array(values: Any) -> Any:
 
 def _literally(path: Path) -> str:
     return glob.escape(str(path.resolve()))
-
-
-def _find_header(path: Path, landmark: str) -> tuple[int, str, list[str]]:
-    """The header's line number, the separator, and the names."""
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        lines = [file.readline(1 << 20) for _ in range(TITLE_LINES)]
-    candidates = [
-        (
-            number,
-            separator,
-            next(csv.reader([line], delimiter=separator, skipinitialspace=True), []),
-        )
-        for number, line in enumerate(lines, 1)
-        for separator in ",;\t|"
-    ]
-
-    def likeness(candidate: tuple[int, str, list[str]]) -> tuple[bool, int]:
-        names = [fold(name) for name in candidate[2] if name.strip()]
-        return len(names) > 1 and fold(landmark) in names, len(names)
-
-    return max(candidates, key=likeness)

@@ -13,7 +13,8 @@ import duckdb
 from shortmem.errors import InputError
 from shortmem.formats.logs import LOG_SUFFIXES, ROLES
 from shortmem.formats.logs.cells import guarded
-from shortmem.formats.logs.table import connected, fold
+from shortmem.formats.logs.header import fold
+from shortmem.formats.logs.table import connected
 from shortmem.interface import Interface
 from shortmem.sources.records import Records
 from shortmem.storage import FilePath, check_writable, replacing

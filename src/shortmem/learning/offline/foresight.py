@@ -100,8 +100,8 @@ def foresee(
         own = np.add.reduceat(np.hstack(residuals) ** 2, firsts, axis=1)[:, varying] + FLOOR
         shares = np.where(own.mean(axis=0) < shares.mean(axis=0), own, shares)
         means = shares.mean(axis=0)
-        deviations = np.bincount(units, (shares / means - 1).sum(axis=1))
-        deviations = deviations * len(deviations) / len(rows)
+        by_unit = np.bincount(units, (shares / means - 1).sum(axis=1))
+        deviations = by_unit * len(by_unit) / len(rows)
         losses.append((np.log(means / (1 + FLOOR)).sum() + deviations) / max(len(means), 1))
         if not on_window(window):
             break
