@@ -63,6 +63,7 @@ RECIPES = (
     Recipe("watkins", "openings", 24, lookaheads=1.5),
     Recipe("actor-critic", "lags", 8, suffixes=3, options=RESTLESS),
     # One cue from long ago.
+    Recipe("watkins", "lags", 24),
     Recipe("actor-critic", "lags", 24, suffixes=1, options={"optimism": 0.5}),
     # A distant prize, won by an action that is punished everywhere else.
     Recipe("actor-critic", "lags", 8, suffixes=3, options=HEEDLESS),
