@@ -22,6 +22,7 @@ RUNS = {
     "race": run("machine-repair", steps=1_000_000),
     "race-with-golf": run("t-maze:length=2", horizon=5, episodes=4500),
     "portfolio": run("noisy-tiger", steps=14_000),
+    "portfolio-small": run("noisy-tiger", features="fourier:count=4", window=0, steps=4000),
     "q-learning": run("tiger", "q-learning", window=2, steps=200_000),
     "one-trajectory": run("tiger", "q-learning", one_trajectory=True, steps=200_000),
     "function": run("tiger", "sarsa", features=newest_two, steps=3000),
@@ -39,7 +40,7 @@ RUNS = {
     "log": run(LOG, discount=0.9),
     "log-linear": run(LOG, discount=0.9, features="lags", window=2),
     "log-q-learning": run(LOG, "q-learning", discount=0.9, steps=6000),
-    "environment": run("gym:CartPole-v1", steps=9000),
+    "environment": run("gym:FrozenLake-v1", steps=9000),
 }
 
 

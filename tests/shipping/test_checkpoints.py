@@ -230,8 +230,11 @@ def test_a_snapshot_can_name_only_our_classes(name):
     ids=lambda path: f"{path.parent.name}/{path.stem}",
 )
 def test_a_released_checkpoint_resumes(saved, tmp_path):
-    """If this fails, a learner's attributes have changed, and they need a migration."""
-    recorded = json.loads((saved.parent / "checkpoints.json").read_text())[saved.stem]
+    """If this fails, a learner's attributes have changed, and they need a migration.
+
+    Never regenerate these files, nor change the runs that they belong to.
+    """
+    held = json.loads((saved.parent / "checkpoint-steps.json").read_text())[saved.stem]
     result = shortmem.learn(**RUNS[saved.stem], checkpoint=shutil.copy(saved, tmp_path))
-    assert result.resumed_at == recorded["resumed_at"]
-    assert result.steps > result.resumed_at
+    assert held == result.resumed_at < result.steps
+    assert np.isfinite(result.value)

@@ -103,16 +103,13 @@ def learn(
         budget = budget_for(system, steps, episodes, seconds, make)
         settings = {budget.unit: budget.limit} | specs.given(discount=discount, horizon=horizon)
         settings |= options | source_options
-        saved, run = None, None
+        task, saved = Task(system, training_rng, budget, jobs), None
         if checkpoint is not None:
-            asked = {"method": name, "seed": seed} | settings
-            saved = Checkpoint(checkpoint, system, asked, budget.stop)
-            run = saved.load()
-        if run is None:
-            task = Task(system, training_rng, budget, jobs)
-            run = Run(task, make(task, **options))
-        run.task.jobs, budget, learner = jobs, run.task.budget, run.learner
-        resumed_at = budget.steps if saved and saved.resumed else None
+            saved = Checkpoint(checkpoint, task, {"method": name, "seed": seed} | settings)
+        resumed = saved.load() if saved else None
+        run = resumed or Run(task, make(task, **options))
+        budget, learner = run.task.budget, run.learner
+        resumed_at = budget.steps if resumed else None
         failure = _train(run, saved, progress)
         learn_seconds, policy = budget.seconds, learner.policy()
         result = Learned(
@@ -140,15 +137,9 @@ def learn(
         except SourceError as error:
             failure = error
 
-    for key, option in settings.items():
-        settings[key] = option if isinstance(option, str | int | float) else type(option).__name__
-    if isinstance(source, str | PathLike):
-        settings["source"] = str(source)
     if trial and steps is None:  # A log's default budget is all of it.
         settings.pop("steps", None)
-    objective = "cost" if system.sign < 0 else "reward"
-    notes = {"objective": objective, "settings": settings, "curve": run.curve}
-    policy.notes = result.as_dict() | notes
+    policy.notes = result.as_dict() | _notes(source, settings, run)
     if out is not None:
         policy.save(out)
         result.out = str(out)
@@ -162,6 +153,18 @@ def learn(
     if budget.stop.is_set():
         raise Interrupted(result)
     return result
+
+
+def _notes(source: Any, settings: dict[str, Any], run: Run) -> dict[str, Any]:
+    """What a report needs beside the result, as plain JSON values."""
+    plain = {
+        key: option if isinstance(option, str | int | float) else type(option).__name__
+        for key, option in settings.items()
+    }
+    if isinstance(source, str | PathLike):
+        plain["source"] = str(source)
+    objective = "cost" if run.task.source.sign < 0 else "reward"
+    return {"objective": objective, "settings": plain, "curve": run.curve}
 
 
 def _appraise(

@@ -4,15 +4,14 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from threading import Event
 from time import monotonic
 from typing import Any
 
 from shortmem import specs, storage
 from shortmem.errors import InputError
 from shortmem.formats import snapshots
+from shortmem.learning import Task
 from shortmem.learning.run import Run
-from shortmem.sources import Source
 
 SHORTEST_WAIT, LONGEST_WAIT = 1.0, 60.0  # seconds between saves,
 WAIT_SHARE = 0.02  # and between those two, the share of the time so far
@@ -27,24 +26,21 @@ class SavedRun(storage.Storable, kind="checkpoint"):
 
 
 class Checkpoint:
-    """Belongs to one source and one set of `settings`, and refuses a file from any other."""
+    """Belongs to one task and one set of `settings`, and refuses a file from any other."""
 
-    def __init__(
-        self, path: storage.FilePath, source: Source, settings: Mapping[str, Any], stop: Event
-    ) -> None:
+    def __init__(self, path: storage.FilePath, task: Task, settings: Mapping[str, Any]) -> None:
         if (encoder := settings.get("encoder")) is not None:
             from shortmem.learning.golf.encoders import is_fitted_in_place
 
             if is_fitted_in_place(encoder):
                 raise InputError("a checkpoint cannot hold your encoder's fit, so fit it first")
-        self.path = Path(path)
-        self.resumed = False
+        self.path, self._jobs, source = Path(path), task.jobs, task.source
         self._settings = {"source": storage.digest(source.identity())} | {
             key: value if type(value) in snapshots.SCALARS else storage.digest(value)
             for key, value in settings.items()
         }
         # The source's tables are not worth saving, and the user's functions cannot be saved.
-        self._supplied = {"stop": stop} | dict(snapshots.parts_of("source", source, depth=2))
+        self._supplied = dict(snapshots.parts_of("source", source, depth=2), stop=task.budget.stop)
         for key, value in settings.items():
             parts = snapshots.parts_of(key, value, depth=5)
             self._supplied |= {name: part for name, part in parts if not snapshots.is_data(part)}
@@ -65,8 +61,8 @@ class Checkpoint:
                 )
         with storage.reading(self.path):
             run = snapshots.restore(json.loads(saved.nodes), saved.buffers, self._supplied)
+            run.task.jobs = self._jobs
         storage.remove_drafts(self.path)
-        self.resumed = True
         return run
 
     def save_if_due(self, run: Run) -> None:
