@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from shortmem.compiled import Ints
 from shortmem.features import Basis, Layout, build_basis
 from shortmem.features.continuous import Fourier
 from shortmem.features.coordinates import Coordinates
@@ -17,21 +18,26 @@ LINEAR = "readings:inputs=whitened,dimensions=128"
 FEW = "readings:inputs=whitened,dimensions=8"  # so that far more steps can be afforded
 LOCAL = "rbf:count=64"  # On overlapping waves, TD would take too long.
 RANDOM = ("fourier:count=48,actions=true", "fourier:count=16,window=0")
-PREDICTIVE = (
-    "fourier:count=24,inputs=predictive,dimensions=2",
-    "fourier:count=32,inputs=predictive,dimensions=6,width=2",
-)
+PREDICTIVE = {  # with their widths
+    "fourier:count=24,inputs=predictive,dimensions=2": 1,
+    "fourier:count=32,inputs=predictive,dimensions=6": 2,
+}
 FREQUENCIES = (0.6, 1.5)  # along one reading, in radians for each standard deviation
 MOST_AXES = 32
 AMPLE_STEPS, WIDEST = 20_000, 4  # With fewer steps for each action, random waves are longer.
+RARE = 200  # With fewer of some action, predictive ones are too, or they would not cover it.
 
 
-def default_basis(layout: Layout, steps: int) -> Basis:
-    width = np.clip(np.sqrt(AMPLE_STEPS * layout.interface.n_actions / max(steps, 1)), 1, WIDEST)
+def default_basis(layout: Layout, taken: Ints) -> Basis:
+    """`taken` holds the action of each step."""
+    counts = np.bincount(taken, minlength=layout.interface.n_actions)
+    width = np.clip(np.sqrt(AMPLE_STEPS / counts.mean()), 1, WIDEST)
     random = [f"{waves},width={width:.2f}" for waves in RANDOM]
+    stretch = np.clip(np.sqrt(RARE / counts[counts > 0].min()), 1, WIDEST)
+    predictive = [f"{waves},width={own * stretch:.2f}" for waves, own in PREDICTIVE.items()]
     axes = len(layout.interface.readings) + (layout.horizon is not None)
     by_axis = [_waves_by_axis(layout, axes)] if 1 < axes <= MOST_AXES else []
-    return build_basis([LINEAR, *random, *PREDICTIVE, *by_axis], layout)
+    return build_basis([LINEAR, *random, *predictive, *by_axis], layout)
 
 
 def _waves_by_axis(layout: Layout, axes: int) -> Fourier:

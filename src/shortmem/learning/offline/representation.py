@@ -51,9 +51,10 @@ def represent(
         foresight = foresee(log, log.longest_window(LONGEST_STACK), rng, with_actions=True)
         window = max(replace(foresight, tolerance=0.0).window, least)  # Any clear gain counts.
     features, layout = for_numbers if features is None else features, log.layout(window, rng)
-    basis = build_basis(
-        default_basis(layout, log.size[0]) if features is None else features, layout
-    )
+    if features is None:
+        experience = log.experience(0)
+        features = default_basis(layout, experience.steps.actions[experience.rows])
+    basis = build_basis(features, layout)
     if basis.grows:
         experience = log.thinned(rng, GROWING_STEPS).experience(window)
         basis.encode(experience.steps, experience.rows, grow=True)
