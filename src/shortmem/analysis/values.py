@@ -136,6 +136,8 @@ def rollout_value(
     if np.ptp(returns) == 0:  # So may any other, if the episodes were all alike.
         paid = [float(np.mean(paid))]
     low, high = value.low + rare * (least - min(paid)), value.high + rare * (most - max(paid))
+    if source.discount == 1 and (stated := getattr(source, "return_range", None)):
+        low, high = max(low, min(stated[0], value.mean)), min(high, max(stated[1], value.mean))
     # Something was also left unpaid when the rollouts of an endless system stopped.
     unpaid = 0.0 if length is None else source.discount**length * source.lookahead
     return Value(

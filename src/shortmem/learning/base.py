@@ -53,10 +53,10 @@ class Learner(ABC):
         """What the result should say about the run, as plain JSON values."""
         return {}
 
-    def watch(self, batch: Steps) -> None:
+    def watch(self, batch: Steps, unpaid: float = 0.0) -> None:
         """Take the batch's returns into the figure on the progress bar."""
         if len(batch.returns):
-            latest = float(batch.returns.mean())
+            latest = float(batch.returns.sum()) / len(batch.returns) + unpaid
             self.value = latest if self.value is None else self.value + 0.05 * (latest - self.value)
 
 

@@ -3,13 +3,15 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from shortmem import blocks
 from shortmem.compiled import Floats
 from shortmem.features import Features, Indicators
 from shortmem.learning.base import Learner, Task, batch_size
 from shortmem.learning.budget import Budget
 from shortmem.policies import WindowPolicy
-from shortmem.steps import Steps
+from shortmem.steps import TRUNCATED, Steps
 
 # Behaviour is refreshed after a batch, whose size is a share of the experience planned or had.
 BATCH_SHARE = 1 / 500
@@ -48,10 +50,18 @@ class OnPolicyLearner(Learner):
         size = min(size, BATCH_SIZES[1], batch_size(self.basis))
         batch = budget.collect(self.stream, behaviour, size)
         self.steps += batch.n_steps
-        self.watch(batch)
+        self.watch(batch, self._unpaid(batch))
         if batch.indicators is None:
             return batch, self.basis.encode_batch(batch)
         return batch, Features(batch.indicators, None)
+
+    def _unpaid(self, batch: Steps) -> float:
+        """What a restart cut off the returns, if the last step's pay had gone on."""
+        last = np.flatnonzero(batch.kinds == TRUNCATED) if self.source.endless else ()
+        if not len(last):
+            return 0.0
+        weight = self.source.discount ** (int(batch.ages[last[0]]) + 1) * self.source.lookahead
+        return weight * float(batch.rewards[last].sum()) / len(last)
 
     def sprout(self, batch: Steps, *tables: Floats) -> list[Floats]:
         """Add the contexts that recur, and return `tables` with rows for them.

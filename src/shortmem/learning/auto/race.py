@@ -70,6 +70,8 @@ class Race(Learner):
 
     def _begin_round(self) -> None:
         self.field = self.field[: self._sizes[0]]
+        for beaten in self._rngs.keys() - self.field:
+            beaten.learner = None  # Its tables may be large.
         weights = sum(LATER_ROUNDS**later for later in range(len(self._sizes)))
         self._allowance = self.task.budget.left / weights
         self._shares: dict[Candidate, Budget] = {}
