@@ -82,6 +82,16 @@ def test_kill_9_on_the_command_line(tmp_path):
     assert sorted(file.name for file in tmp_path.iterdir()) == ["p.npz", "run"]
 
 
+def test_resuming_clears_away_its_own_half_written_file(path):
+    kill(QUICK, path, 2)
+    drafts = [storage.replacing(each) for each in (path, path.with_name("other"))]
+    for draft in drafts:
+        draft.__enter__()  # and never left, as after a kill
+    shortmem.learn(**QUICK, checkpoint=path)
+    drafts[1].__exit__(None, None, None)
+    assert sorted(file.name for file in path.parent.iterdir()) == ["other", path.name]
+
+
 def test_an_environment_resumes_with_new_episodes(path):
     options = {"source": "gym:CartPole-v1", "method": "fitted-q", "window": 0, "steps": 8000}
     kill(options, path, count_batches(**options)[1])
