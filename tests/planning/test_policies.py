@@ -9,11 +9,16 @@ from dense_models import generators, random_pomdp, random_rows
 from hypothesis import given, settings
 
 from shortmem import POMDP, Controller, WindowPolicy, load_model
-from shortmem.analysis import exact_value
+from shortmem.analysis import Value, exact_value
+from shortmem.analysis.finite_window import plan_window_mdp
 from shortmem.compiled import clock
 from shortmem.errors import TooLargeError
 from shortmem.models.problems import random_model, t_maze, tiger
 from shortmem.planning import Planner, controller_value, exact_policy_value
+from shortmem.planning.deadline import Deadline
+from shortmem.planning.fitting.contexts import Contexts
+from shortmem.planning.fitting.drift import Drift
+from shortmem.planning.fitting.rivals import Rival, Rivals
 
 
 def varied_model(rng):
@@ -101,6 +106,43 @@ def test_no_deterministic_memoryless_policy_is_better(seed):
 def test_a_long_enough_window_solves_the_maze():
     found = Planner(t_maze(length=6), seconds=10).window_policy(8)
     assert found.value.mean == pytest.approx(found.optimal[1], rel=1e-4)
+
+
+def test_a_window_on_a_large_model_beats_the_window_mdp():
+    model = random_model(states=300, seed=1)
+    greedy, _ = plan_window_mdp(model, 2)
+    assert Planner(model, seconds=0.6).window_policy(2).value.low > exact_policy_value(
+        model, greedy
+    )
+
+
+@settings(max_examples=15)
+@given(generators)
+def test_a_drifted_policy_is_worth_what_it_says(rng):
+    model, window = varied_model(rng), int(rng.integers(4))
+    search = Planner(model, seconds=1).search
+    contexts = Contexts(model, search.space, window)
+    drift = Drift(contexts, search.lower, search.space.precision, taught=rng.random() < 0.5)
+    chances, valued = drift.run(Deadline.after(0.02), Deadline.after(1))
+    assert exact_value(model, contexts.policy(chances)) == pytest.approx(valued.value, abs=1e-6)
+
+
+def test_a_rival_is_valued_truly_or_gives_up():
+    rivals = Rivals(tiger(), np.random.default_rng(0))
+    policy, value = rivals.best(2, -20, Deadline.after(0.4))
+    assert policy.window == 2
+    assert value.interval == pytest.approx((exact_value(tiger(), policy),) * 2)
+    assert rivals.best(2, 200, Deadline.after(0.2)) is None
+
+
+def test_an_estimate_has_no_part_in_the_bracket(monkeypatch):
+    model = random_model(states=300)
+    lucky = Rival(WindowPolicy.uniform(model.interface), Value(100, 99, 101, episodes=30))
+    monkeypatch.setattr(Rivals, "best", lambda *_: lucky)
+    monkeypatch.setattr("shortmem.planning.fitting.window_race.RIVAL_SECONDS", 0)
+    found = Planner(model, seconds=0.6).window_policy(8)
+    assert found.value == lucky.value
+    assert found.optimal[0] <= found.optimal[1] <= 20
 
 
 @pytest.mark.parametrize("horizon", [60, 1_000_000])

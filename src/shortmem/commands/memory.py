@@ -172,18 +172,21 @@ def _planned(
         report(clock.fraction)
 
     tolerance, (low, high) = planner.tolerance, planner.optimal
-    low = max(low, values[window].low)
-    best = values[max(values)].mean
-    window = min(window for window, value in values.items() if value.mean >= best - tolerance)
-    rising = best < low - tolerance
-    if rising:
-        mend = "--seconds" if hurried[max(values)] else "--max-window"
+    low = max([low, *(value.low for value in values.values() if value.exact)])
+    best = values[max(values)]
+    window = min(window for window, value in values.items() if value.high >= best.mean - tolerance)
+    beaten = best.high < low - tolerance
+    rising = beaten or (window == longest > 0 and best.high < high - tolerance)
+    if beaten:
+        mend = "--max-window" + " and --seconds" * hurried[max(values)]
         remarks = [
-            f"But the curve has further to rise: a controller does better by {low - best:.3g}, so "
-            f"a longer window may be needed. Raise {mend}, or use `plan`."
+            f"But the curve has further to rise: a controller does better by "
+            f"{low - best.mean:.3g}, so a longer window may be needed. Raise {mend}, or use `plan`."
         ]
+    elif rising:
+        remarks = [_rising(longest)]
     else:
-        remarks = [f"No memory can gain more than {max(high - values[window].mean, 0):.3g}."]
+        remarks = [f"No memory can gain more than {max(high - values[window].low, 0):.3g}."]
     if not rising and window and hurried[max(tried for tried in values if tried < window)]:
         remarks.append("Time cut the search short, so a shorter window may do as well.")
     points = {window: value.signed(model.sign) for window, value in values.items()}
@@ -193,7 +196,8 @@ def _planned(
         "optimal": signed((low, max(low, high)), model),
         "details": decodability_summary(model),
     }
-    return Findings("exact value of the best policy found", points, window, rising, remarks, fields)
+    measure = "exact " * all(value.exact for value in values.values()) + "value"
+    return Findings(f"{measure} of the best policy found", points, window, rising, remarks, fields)
 
 
 def _learned(task: Task, longest: int | None, report: Callable[[float], None]) -> Findings:

@@ -21,9 +21,9 @@ from shortmem.planning.controllers.wiring import controller_of, graph_of
 from shortmem.planning.deadline import Deadline
 from shortmem.planning.fitting.contexts import Contexts
 from shortmem.planning.fitting.shrink import Shrinker
-from shortmem.planning.fitting.windows import WindowSearch
+from shortmem.planning.fitting.window_race import WindowRace
 from shortmem.planning.steady import can_unroll, endless, horizon_bound
-from shortmem.planning.valuing import EXACT, horizon_value, proven_value, window_value
+from shortmem.planning.valuing import EXACT, horizon_value, proven_value
 from shortmem.policies import Controller, Policy
 
 GIVEN_UP = 5e-4  # the share of its lead over a fixed action that a controller gives up to be small
@@ -35,7 +35,6 @@ LONG_HORIZON = 40
 FEWEST_STEADY_NODES = 8
 STEADY_ENTRIES = 2_000_000  # of the value vectors of an endless run's controller, over the horizon
 ACCURACY = 1e-5  # of values while a policy is chosen, as a share of that lead
-WINDOW_MDP_SECONDS, WINDOW_MDP_PACE = 5.0, 3e6  # the most time, and entries of its tables a second
 REPORTS_A_SECOND = 10
 
 
@@ -108,7 +107,7 @@ class Planner:
         """The best policy that can be found over windows of that length."""
         with one_thread():
             steady = self._steady_alone(window=window)
-            return steady or self._plan(*self._window_policy(window, self.model.horizon is None))
+            return steady or self._plan(*self._window_policy(window, rivalled=True))
 
     def _controller(self, max_nodes: int | None) -> tuple[Policy, Valued]:
         best, error = self._searched(0.7 if max_nodes is None else 0.4)
@@ -125,22 +124,12 @@ class Planner:
 
     def _window_policy(self, window: int, rivalled: bool = False) -> tuple[Policy, Valued]:
         contexts = Contexts(self.model, self.search.space, window)
-        best, error = self._searched(0.25)
-        if rivalled and not self.search.closed(None):
-            self._try_window_mdp(window, self.deadline.share(0.4).within(WINDOW_MDP_SECONDS))
-        windows = WindowSearch(contexts, self.search.lower, error)
-        chances, valued = windows.run(best - 2 * error, self._finishing(0.85))
+        _, error = self._searched(0.12)
+        race = WindowRace(contexts, self.search, error, rivalled)
+        contexts, (chances, valued) = race.run(self.gap, self._finishing(0.97))
+        if race.rival and not (self._rival and self._rival.value.low > race.rival.value.low):
+            self._rival = Plan(*race.rival, (-np.inf, np.inf))
         return contexts.policy(chances), valued
-
-    def _try_window_mdp(self, window: int, deadline: Deadline) -> None:
-        """Its policy reads whole windows at once. On a large model, the search is slow to."""
-        from shortmem.analysis.finite_window import plan_window_mdp
-
-        entries = int(WINDOW_MDP_PACE * deadline.left)
-        with suppress(TooLargeError):
-            policy, _ = plan_window_mdp(self.model, window, deadline.left / 3, entries)
-            value = window_value(self.model, policy, deadline.left)
-            self._rival = Plan(policy, Value.exactly(value), (value, np.inf))
 
     def _searched(self, share: float) -> tuple[float, float]:
         """Search for that share of the time. Returns the best value, and its allowed error."""
@@ -219,11 +208,12 @@ class Planner:
         if self._rival and self._rival.value.low > value.low + EXACT * valued.space.precision:
             policy, value = self._rival.policy, self._rival.value
         self.search.tighten(self.deadline, self.gap)
-        return Plan(policy, value, self._bracket(value.low))
+        return Plan(policy, value, self._bracket(value.low if value.exact else valued.proven))
 
     def _bracket(self, reached: float = -np.inf) -> tuple[float, float]:
         low, high = self.search.bracket
-        reached = max(reached, self._rival.value.low) if self._rival else reached
+        if self._rival and self._rival.value.exact:  # An estimate proves nothing.
+            reached = max(reached, self._rival.value.low)
         return max(low, reached), max(high, reached)
 
 

@@ -1,8 +1,8 @@
 """What each window length is worth on a model, as far as one search can tell.
 
-The bracket is searched for once. Each window then starts from the best policy of the one before,
-so the curve never falls, and a long window is not held back by its size. If a horizon is too long
-to unroll, the policies are those of an endless run, valued over the horizon.
+The bracket is searched for once. A longer window can act as a shorter one does, so each point is
+the best so far, and the curve never falls. If a horizon is too long to unroll, the policies are
+those of an endless run, valued over the horizon.
 """
 
 from collections.abc import Iterator, Sequence
@@ -16,7 +16,7 @@ from shortmem.models import POMDP
 from shortmem.planning.controllers.graphs import Valued
 from shortmem.planning.deadline import Deadline
 from shortmem.planning.fitting.contexts import Contexts
-from shortmem.planning.fitting.windows import WindowSearch
+from shortmem.planning.fitting.window_race import WindowRace
 from shortmem.planning.planner import Planner
 from shortmem.planning.steady import can_unroll, endless, horizon_bound
 from shortmem.planning.valuing import horizon_value
@@ -62,20 +62,22 @@ class CurvePlanner(Planner):
         """A point for each of the rising `windows`, until one is as good as optimal."""
         search = self.search
         contexts = Contexts(self.model, search.space, 0)  # A model that is too large fails now.
-        best, error = self._searched(0.25)
+        _, error = self._searched(0.15)
         self._take_stock()
-        fit, values = WindowSearch(contexts, search.lower, error), []
+        rivalled = self._objective is None
+        race = WindowRace(contexts, search, error, rivalled)
+        values: list[Value] = []
         for position, window in enumerate(windows):
-            if window and not fit.contexts.window:  # Only these tell the first observation apart.
-                fit = WindowSearch(Contexts(self.model, search.space, window), search.lower, error)
-            fit.contexts.window = window
-            turn = Deadline.after(
-                max(self.deadline.left / min(len(windows) - position, 4), LEAST_TURN)
-            )
-            valued = fit.run(best - 2 * error, turn).valued
-            hurried = turn.passed
+            if window and not race.contexts.window:  # Only these tell the first observation apart.
+                contexts = Contexts(self.model, search.space, window)
+                race = WindowRace(contexts, search, error, rivalled)
+            race.contexts.window = window
+            turn = Deadline.after(max(self.deadline.left / (len(windows) - position), LEAST_TURN))
+            _, (_, valued) = race.run(None, turn)
+            values += [race.rival.value] if race.rival else []
+            hurried = race.hurried
             values.append(self._value(valued))
             value = max(values, key=lambda value: value.mean)
             yield Point(window, value, hurried)
-            if value.mean >= self.optimal[1] - self.tolerance / 4:
+            if value.low >= self.optimal[1] - self.tolerance / 4:
                 return

@@ -169,7 +169,7 @@ def occupancy(space: Space, graph: Graph, deadline: Deadline) -> tuple[Stack, Fl
 
     def sweep(data: Floats, flows: Floats = flows[:0]) -> tuple[float, float]:
         before, waiting = data.copy(), visits._replace(data=data)
-        _sweep_occupancy(
+        sweep_occupancy(
             space.tables, graph, space.roots, waiting, visits, flows, space.scratch, repeats
         )
         return float(np.abs(data - before).sum()), 0.0
@@ -237,7 +237,7 @@ def sweep_values(
 
 
 @kernel
-def _sweep_occupancy(
+def sweep_occupancy(
     tables: Tables,
     graph: Graph,
     roots: Stack,

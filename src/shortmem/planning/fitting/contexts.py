@@ -92,12 +92,16 @@ class Contexts:
         self.rows = np.vstack([rows, longer])
         return len(longer)
 
+    def suffixes_among(self, count: int) -> Ints:
+        """Each context's longest suffix among the first `count` contexts, which may be itself."""
+        sources = np.arange(len(self))
+        while (new := sources >= count).any():
+            sources[new] = self.rows[sources[new], SUFFIX]
+        return sources
+
     def extended(self, table: Floats) -> Floats:
         """A table by context, in which the contexts added since copy their suffixes."""
-        sources = np.arange(len(self))
-        while (new := sources >= len(table)).any():
-            sources[new] = self.rows[sources[new], SUFFIX]
-        return table[sources]
+        return table[self.suffixes_among(len(table))]
 
     def policy(self, chances: Floats) -> WindowPolicy:
         """The policy with those chances by context. It holds only the contexts that matter."""
