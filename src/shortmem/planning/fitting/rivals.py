@@ -54,7 +54,7 @@ class Rivals:
         if not rivals:
             return None
         policy = max(rivals, key=lambda rival: rival.value.mean).policy
-        return Rival(policy, self._value(policy, deadline))
+        return Rival(policy, self._value(policy, glance, deadline))
 
     def _solved(self, window: int, deadline: Deadline) -> list[Policy]:
         if self.model.horizon is None and not deadline.passed:
@@ -79,11 +79,11 @@ class Rivals:
         steps = min(int(self._pace * seconds), self._source.evaluation_steps)
         return rollout_value(self._source, policy, self.rng, steps=steps)
 
-    def _value(self, policy: Policy, deadline: Deadline) -> Value:
+    def _value(self, policy: Policy, glance: float, deadline: Deadline) -> Value:
         """Exact if there is time, or else from episodes that had no part in choosing the policy."""
         exactly = deadline.share(0.55)
         if not exactly.passed:
             with suppress(InputError, TooLargeError):
                 controller = as_controller(policy, int(exactly.left * LINKS_A_SECOND / 2))
                 return Value.exactly(controller_value(self.model, controller, exactly.left))
-        return self._estimate(policy, deadline.left)
+        return self._estimate(policy, max(deadline.left, glance))
