@@ -57,8 +57,8 @@ class OnPolicyLearner(Learner):
 
     def _unpaid(self, batch: Steps) -> float:
         """What a restart cut off the returns, if the last step's pay had gone on."""
-        last = np.flatnonzero(batch.kinds == TRUNCATED) if self.source.endless else ()
-        if not len(last):
+        last = np.flatnonzero(batch.kinds == TRUNCATED)
+        if not (self.source.endless and len(last)):
             return 0.0
         weight = self.source.discount ** (int(batch.ages[last[0]]) + 1) * self.source.lookahead
         return weight * float(batch.rewards[last].sum()) / len(last)
