@@ -18,7 +18,7 @@ from shortmem.errors import ShortmemError
 from shortmem.sources.environment.interface import SpacesInterface
 from shortmem.sources.environment.lanes import Copies
 
-SECONDS_PER_PROCESS = 20e-6  # a step must take this long for each process that shares the lanes
+SECONDS_PER_PROCESS = 9e-6  # a step must take this long for each process that shares the lanes
 MOST_PROCESSES = 8
 TIMED_STEPS = 40
 WAKEFUL = 0.005  # seconds
