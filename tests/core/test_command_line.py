@@ -34,6 +34,21 @@ def test_learn_then_evaluate(run):
     assert 0 < learned["value"] < uniform["value"]  # These are costs.
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        "plan tiger --seconds 0.1",
+        "certify tiger uniform --seconds 0.1",
+        "simulate tiger uniform --episodes 2 --out log.csv",
+        "evaluate tiger uniform",
+    ],
+)
+def test_commands_share_their_flags(run, command):
+    shared = [*command.split(), "--seed", "1", "--discount", "0.5", "--horizon", "3", "--json"]
+    assert run(*shared, "--jobs", "1")[0] == 0
+    assert "--jobs must be 1 or more" in run(*shared, "--jobs", "0")[2]
+
+
 def test_info(run):
     info = json.loads(run("info", "t-maze:length=6", "--json")[1])
     assert (info["states"], info["actions"], info["observations"]) == (15, 4, 5)

@@ -23,6 +23,7 @@ def certify(
         ),
     ] = False,
     seed: flags.Seed = 0,
+    jobs: flags.Jobs = None,
     as_json: flags.Json = False,
     discount: flags.Discount = None,
     horizon: flags.Horizon = None,
@@ -37,5 +38,6 @@ def certify(
         discount=discount,
         horizon=horizon,
         seed=seed,
+        jobs=jobs,
     )
     run_with_progress("Certifying", work, as_json)

@@ -28,6 +28,7 @@ def plan(
     out: flags.Out = None,
     plot: flags.Plot = None,
     seed: flags.Seed = 0,
+    jobs: flags.Jobs = None,
     as_json: flags.Json = False,
     discount: flags.Discount = None,
     horizon: flags.Horizon = None,
@@ -44,6 +45,7 @@ def plan(
         discount=discount,
         horizon=horizon,
         seed=seed,
+        jobs=jobs,
         out=out,
         plot=plot,
     )

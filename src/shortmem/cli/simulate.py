@@ -20,10 +20,11 @@ def simulate(
     steps: flags.Steps = None,
     episodes: flags.Episodes = None,
     seed: flags.Seed = 0,
+    jobs: flags.Jobs = None,
     as_json: flags.Json = False,
     **options: Any,
 ) -> None:
     """Run a policy, and write what happens as a log."""
-    options |= {"steps": steps, "episodes": episodes, "seed": seed}
+    options |= {"steps": steps, "episodes": episodes, "seed": seed, "jobs": jobs}
     work = partial(shortmem.simulate, source, policy, out=out, **options)
     run_with_progress("Simulating", work, as_json)

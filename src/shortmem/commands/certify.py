@@ -3,11 +3,14 @@
 from dataclasses import dataclass
 from typing import Any
 
+from threadpoolctl import threadpool_limits
+
 from shortmem.analysis.finite_window import Binning, binned, window_certificate
 from shortmem.commands.inputs import open_model, open_policy, opened
 from shortmem.commands.plan import check_limits, in_units, signed, verdict
 from shortmem.commands.result import Result
 from shortmem.commands.running import Progress
+from shortmem.commands.workers import count_jobs
 from shortmem.models import POMDP
 from shortmem.planning import Planner, optimal_bracket, policy_value, showing_rewards
 from shortmem.policies import Controller, Policy
@@ -44,6 +47,7 @@ def certify(
     discount: float | None = None,
     horizon: int | None = None,
     seed: int = 0,
+    jobs: int | None = None,
     progress: Progress | None = None,
 ) -> Certified:
     """Value a policy, and spend up to `seconds` (5 by default) on bracketing the optimum.
@@ -53,6 +57,7 @@ def certify(
     """
     seconds = SECONDS if seconds is None else seconds
     check_limits(seconds)
+    jobs = count_jobs(jobs)
     rng, (problem, chosen) = new_generator(seed), _problem(model, policy, discount, horizon)
     if isinstance(problem, Binning):
         # The best policy may read more than these bins. So finer ones are searched, and the
@@ -69,13 +74,15 @@ def certify(
         bracket = (low, high) if started is seen else optimal_bracket(started, seconds, rng=rng)
         return signed(bracket, started)
 
+    with threadpool_limits(jobs):
+        details = window_certificate(problem, chosen, warm_up=warm_up, bracket=bracket_of)
     return Certified(
         source=known.name,
         **verdict(known, value, (low, high + hidden)),
         nodes=chosen.nodes if isinstance(chosen, Controller) else None,
         window=None if isinstance(chosen, Controller) else chosen.window,
         episodes=value.episodes or None,
-        details=window_certificate(problem, chosen, warm_up=warm_up, bracket=bracket_of),
+        details=details,
     )
 
 

@@ -9,11 +9,14 @@ from os import PathLike
 from threading import Event
 from typing import Any
 
+from threadpoolctl import threadpool_limits
+
 from shortmem import specs, storage
 from shortmem.analysis import Value
 from shortmem.commands.inputs import open_model
 from shortmem.commands.result import Result, python_only
 from shortmem.commands.running import Progress, stopping_on_interrupt
+from shortmem.commands.workers import count_jobs
 from shortmem.compiled import clock
 from shortmem.errors import InputError, Interrupted
 from shortmem.features.basis import MAX_WINDOW
@@ -57,6 +60,7 @@ def plan(
     discount: float | None = None,
     horizon: int | None = None,
     seed: int = 0,
+    jobs: int | None = None,
     out: storage.FilePath | None = None,
     plot: storage.FilePath | None = None,
     progress: Progress | None = None,
@@ -79,7 +83,7 @@ def plan(
     known.require_finite_value()
 
     began = clock()
-    with stopping_on_interrupt(stop):
+    with stopping_on_interrupt(stop), threadpool_limits(count_jobs(jobs)):
         planner = partial(Planner, known, rng=rng, stop=stop, progress=in_units(progress, known))
         found, details = run(known, planner, **options)
     policy = found.policy

@@ -9,6 +9,7 @@ from typing import Any
 from shortmem.commands.inputs import open_policy, opened
 from shortmem.commands.result import Result
 from shortmem.commands.running import Progress
+from shortmem.commands.workers import count_jobs
 from shortmem.errors import InputError
 from shortmem.formats.logs.writer import check_log_path, write_log
 from shortmem.learning import Budget, Task
@@ -43,6 +44,7 @@ def simulate(
     discount: float | None = None,
     horizon: int | None = None,
     seed: int = 0,
+    jobs: int | None = None,
     progress: Progress | None = None,
     **source_options: Any,
 ) -> Simulated:
@@ -55,7 +57,7 @@ def simulate(
     if isinstance(source, str | PathLike) and Path(source).resolve() == Path(out).resolve():
         raise InputError(f"{out} is the source, and would be lost. Give --out another name.")
     rng = new_generator(seed)
-    with opened(source, discount, horizon, **source_options) as system:
+    with opened(source, discount, horizon, count_jobs(jobs), **source_options) as system:
         if isinstance(system, LogSource):
             if policy != "logged" or restart is not None or one_trajectory or horizon is not None:
                 raise InputError(
