@@ -44,7 +44,7 @@ def test_whole_numbers_are_read_as_the_log_had_them(tmp_path):
 
 
 def test_only_a_symbol_that_is_acted_on_must_be_known(tmp_path):
-    policy = learned("t-maze:length=3", tmp_path, 4000, horizon=4)
+    policy = learned("t-maze:length=3", tmp_path, 16_000, horizon=4)
     result = shortmem.evaluate("t-maze:length=3", policy, horizon=4)
     sampled = shortmem.evaluate("t-maze:length=3", policy, horizon=4, method="rollouts")
     assert 1 < result.value == pytest.approx(sampled.value, abs=0.05)

@@ -64,6 +64,13 @@ def test_few_episodes_average_over_windows():
     assert (result.value_at, result.value) == ("all windows", pytest.approx(1, abs=1e-3))
 
 
+def test_a_horizon_does_not_hide_the_need_for_memory(tmp_path):
+    log, controller = tmp_path / "log.parquet", shortmem.plan("tiger", gap=0.01).policy
+    shortmem.simulate("tiger", "uniform", episodes=4000, horizon=20, out=log)
+    low, high = shortmem.evaluate(log, controller, horizon=20).interval
+    assert -20 < low < shortmem.evaluate("tiger", controller, horizon=20).value < high
+
+
 def test_a_horizon(seen_model, logged):
     model = seen_model.with_objective(1.0, 4)
     result = shortmem.evaluate(logged(model, episodes=3000, horizon=4), always(model, 1))

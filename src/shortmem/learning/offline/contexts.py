@@ -30,6 +30,7 @@ POLICY_TOLERANCE = 0.02
 @dataclass(frozen=True, eq=False)
 class Contexts:
     basis: Indicators
+    mixed: Bools | None = None  # those known to pool windows that differ, if there is a clock
 
     @property
     def size(self) -> int:
@@ -52,6 +53,13 @@ class Contexts:
             generations.append(np.flatnonzero(members))
             members = (self.parents >= 0) & members[self.parents]
         return generations
+
+    @cached_property
+    def depths(self) -> Ints:
+        depths = np.zeros(self.size, np.int64)
+        for depth, members in enumerate(self.generations):
+            depths[members] = depth
+        return depths
 
     @cached_property
     def pooling(self) -> sparse.csr_array:
@@ -84,7 +92,8 @@ def grow_contexts(
     fewest = len(rows) // MOST_LEAVES + 1
     outcomes = _outcomes(steps, rows)
     active, nodes = np.arange(len(rows)), full.at(steps, rows)
-    gains, needed = [], []
+    gains, needed, mixing = [], [], []
+    reach = _reach_without_clock(empty, experience) if prune and empty.horizon else None
     for depth, level in enumerate(levels[1:], 2):
         # What is seen now always tells contexts apart, however seldom it was seen.
         going_on = np.bincount(nodes)[nodes] > (fewest if level.lag else 0)
@@ -103,6 +112,9 @@ def grow_contexts(
             gains.append((families, np.maximum(gain, by_action)))
             if decisions is not None:
                 needed.append(_undecided(parents, decisions[active]))
+            if reach is not None:
+                mixing.append(np.unique(parents[reach[active] >= depth - 1]))
+                needed.append(mixing[-1])
 
     leaves = full.at(steps, rows)
     lags = np.zeros(full.size, np.int64)
@@ -120,7 +132,17 @@ def grow_contexts(
     keys = np.where(keys < 0, keys, numbers[full.parents[kept]] << TOKEN_BITS | tokens)
     window = lags[kept].max() if prune else empty.window
     path = [level for level in levels if level.lag <= window]
-    return Contexts(replace(empty, paths=(path,), keys=keys))
+    mixed = np.isin(np.flatnonzero(kept), np.concatenate(mixing)) if mixing else None
+    return Contexts(replace(empty, paths=(path,), keys=keys), mixed)
+
+
+def _reach_without_clock(empty: Indicators, experience: Experience) -> Ints:
+    """The depth of each step's context in the tree that all step numbers share.
+
+    Each step number alone has too small a part of the log to show how much of the past matters.
+    """
+    shared = grow_contexts(replace(empty, paths=(empty.paths[0][1:],), horizon=0), experience, True)
+    return shared.depths[shared.at(experience.steps, experience.rows)] + 1
 
 
 def _outcomes(steps: Steps, rows: Ints) -> Ints:
@@ -195,9 +217,7 @@ def _worth_splitting(
 def _carry_along(tree: Contexts, split: Bools, rows: Ints, leaves: Ints) -> None:
     """Where a context is split, also split the one that it was a step earlier."""
     per_step = sum(level.lag == 1 for level in tree.basis.paths[0])
-    depths, example = np.zeros(tree.size, np.int64), np.full(tree.size, -1)
-    for depth, members in enumerate(tree.generations):
-        depths[members] = depth
+    depths, example = tree.depths, np.full(tree.size, -1)
     follows = np.flatnonzero(np.diff(rows) == 1) + 1
     example[leaves[follows]] = follows
     for depth in range(len(tree.generations) - 1, 0, -1):

@@ -31,6 +31,7 @@ class Estimate:
     errors: Floats  # each unit's part of the error
     unseen_variance: float = 0.0  # from cells so thin that their own spread understates it
     uncovered: float = 0.0  # the discounted chance of coming to an action that is not covered
+    bias: float = 0.0  # a heuristic for how far off it may be, from windows that had to be pooled
 
     def __add__(self, other: Estimate) -> Estimate:
         return Estimate(
@@ -38,6 +39,7 @@ class Estimate:
             self.errors + other.errors,
             self.unseen_variance + other.unseen_variance,
             self.uncovered + other.uncovered,
+            self.bias + other.bias,
         )
 
     def __mul__(self, factor: float) -> Estimate:
@@ -46,6 +48,7 @@ class Estimate:
             factor * self.errors,
             factor**2 * self.unseen_variance,
             abs(factor) * self.uncovered,
+            abs(factor) * self.bias,
         )
 
 
@@ -129,8 +132,8 @@ class Goal:
             below = above = 3 / len(self.experience.rows) * (self.most - self.least)
         if estimate.uncovered > 1e-9 and self.least == self.most:
             return -np.inf, np.inf  # A log with a single reward says nothing of their range.
-        below += estimate.uncovered * (self.usual - self.least)
-        above += estimate.uncovered * (self.most - self.usual)
+        below += estimate.bias + estimate.uncovered * (self.usual - self.least)
+        above += estimate.bias + estimate.uncovered * (self.most - self.usual)
         return estimate.mean - below, estimate.mean + above
 
     def value(self, estimate: Estimate, rng: np.random.Generator) -> Value:

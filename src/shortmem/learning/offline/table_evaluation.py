@@ -10,6 +10,7 @@ the action there, the cell is not covered.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
@@ -126,6 +127,12 @@ def evaluate_in_table(
     unseen = float((leverage**2 * variances[actions_of]).sum())
     starts = known + weights * (opening @ values)[kinds]
     estimate = goal.estimate(starts, step_errors, unseen, float(occupancy[size]))
+    if contexts.mixed is not None and policy is not None:
+        # Whoever borrows such a cell may be off by about as much as its own steps vary.
+        targets = paid[move] + discount * (onward @ values)
+        moments = averaging @ (repeats[move] * targets**2 + np.bincount(moves, noise**2)[move])
+        doubts = occupancy * np.sqrt((moments - values**2).clip(0))
+        estimate = replace(estimate, bias=float(doubts[:size] @ contexts.mixed.repeat(width)))
     return goal.with_rare_events(estimate, variances[0]) if returns else estimate
 
 

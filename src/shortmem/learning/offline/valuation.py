@@ -78,6 +78,12 @@ class Valuation:
                 f"{estimate.uncovered:.0%} of this value lies beyond actions that the log does not "
                 f"cover. That part is a guess, and the interval spans {origin} range for it."
             )
+        if estimate.bias >= NOTEWORTHY * (self.goal.most - self.goal.least) > 0:
+            remarks.append(
+                "Each step number has too few rows to tell apart windows that differ, so the "
+                f"interval is {estimate.bias:.3g} wider at each end. If the step number does not "
+                "matter, use --discount in place of --horizon."
+            )
         appraisal = Appraisal(self.goal.value(estimate, rng), tuple(remarks))
         return appraisal if self.policy is None else self.checked(appraisal, rng)
 
