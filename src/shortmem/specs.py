@@ -9,6 +9,8 @@ from typing import Any
 
 from shortmem.errors import InputError, unknown
 
+PYTHON_ONLY = ("encoder", "functions", "policies")  # options that have no flag
+
 Range = str | tuple[float, float]
 
 
@@ -83,7 +85,7 @@ def check_flags(name: str, function: Callable[..., Any], flags: Mapping[str, Any
 
 
 def as_flag(keyword: str) -> str:
-    return "--" + keyword.replace("_", "-")
+    return f"`{keyword}` in Python" if keyword in PYTHON_ONLY else "--" + keyword.replace("_", "-")
 
 
 def given(**options: Any) -> dict[str, Any]:

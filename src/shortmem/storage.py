@@ -10,12 +10,12 @@ import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import fields
+from functools import partial
 from hashlib import sha256
 from os import PathLike, fsync
 from pathlib import Path
 from secrets import token_hex
 from typing import IO, Any, ClassVar
-from zipfile import BadZipFile
 
 import numpy as np
 
@@ -63,15 +63,24 @@ def load(path: FilePath) -> Storable:
 
 
 def digest(value: Any) -> str:
-    """A checksum of what `save` would write. A function or another object counts as its name."""
-    arrays: dict[str, Any] = {}
-    text = json.dumps(
-        _pack(value, arrays), default=lambda item: getattr(item, "__name__", type(item).__name__)
-    )
-    checksum = sha256(text.encode())
-    for array in arrays.values():
-        checksum.update(array.tobytes())
-    return DIGEST + checksum.hexdigest()
+    """A checksum of the contents. A function counts as its name."""
+    return DIGEST + sha256(json.dumps(value, default=_outline).encode()).hexdigest()
+
+
+def _outline(item: Any) -> Any:
+    match item:
+        case np.ndarray():
+            return [item.shape, sha256(item.tobytes()).hexdigest()]
+        case np.generic():
+            return item.item()
+        case Storable():
+            return [item.kind, item.stored_fields() | {"notes": None}]  # Notes hold timings.
+        case partial():
+            return [item.func, item.args, item.keywords]
+    for contents in ("identity", "get_params"):  # ours, and scikit-learn's
+        if hasattr(item, contents):
+            return getattr(item, contents)()
+    return getattr(item, "__name__", type(item).__name__)
 
 
 @contextmanager
@@ -83,17 +92,7 @@ def reading(path: FilePath) -> Iterator[None]:
         raise InputError(f"cannot load {path}: {error}") from error
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from error
-    except (
-        BadZipFile,
-        zlib.error,
-        EOFError,
-        LookupError,
-        TypeError,
-        ValueError,
-        AttributeError,
-        ImportError,
-        RuntimeError,
-    ) as error:
+    except Exception as error:  # A damaged file can make its readers fail in any way.
         raise InputError(f"{path} is damaged, or shortmem did not save it ({error})") from error
 
 

@@ -34,7 +34,6 @@ def path(tmp_path, monkeypatch):
 
 def outcome(result):
     """The result without what depends on the clock, and a checksum of the policy's every bit."""
-    result.policy.notes = {}
     keys = result.as_dict() | {"policy": storage.digest(result.policy)}
     return {key: keys[key] for key in keys.keys() - {"learn_seconds", "resumed_at", "out"}}
 
@@ -145,6 +144,29 @@ def test_another_runs_checkpoint_is_refused_and_kept(path, change, message):
     with pytest.raises(InputError, match=message):
         shortmem.learn(**QUICK | change, checkpoint=path)
     assert path.read_bytes() == before
+
+
+def test_a_class_or_a_policy_is_known_by_its_contents(path):
+    def golf(value):
+        tables = [np.full((1, 3, 3), value)]
+        functions = shortmem.FiniteClass.from_tables(tables)
+        options = {"method": "golf", "horizon": 1, "episodes": 20, "checkpoint": path}
+        return shortmem.learn("tiger", functions=functions, **options)
+
+    assert (golf(1.0).resumed_at, golf(1.0).resumed_at) == (None, 20)
+    with pytest.raises(InputError, match="with another `functions`"):
+        golf(2.0)
+    first, second = (shortmem.learn(**QUICK).policy for _ in range(2))
+    assert first.notes != second.notes
+    assert storage.digest(first) == storage.digest(second)
+    assert storage.digest(KMeans(2)) != storage.digest(KMeans(3))
+
+
+def test_a_portfolio_that_ends_in_a_duel_is_saved_whole(path):
+    first = shortmem.learn(**RUNS["portfolio"], checkpoint=path)
+    again = shortmem.learn(**RUNS["portfolio"], checkpoint=path)
+    assert again.resumed_at == first.steps
+    assert outcome(again) == outcome(first)
 
 
 def test_an_edited_log_is_another_source(path, tmp_path):

@@ -16,6 +16,7 @@ from shortmem.learning.run import Run
 SHORTEST_WAIT, LONGEST_WAIT = 1.0, 60.0  # seconds between saves,
 WAIT_SHARE = 0.02  # and between those two, the share of the time so far
 SAVING_SHARE = 0.05  # of the time, at most: a large learner is saved less often
+DEEPEST_OPTION = 10  # levels of objects within an option, among which functions are sought
 
 
 @dataclass(frozen=True)
@@ -35,14 +36,14 @@ class Checkpoint:
             if is_fitted_in_place(encoder):
                 raise InputError("a checkpoint cannot hold your encoder's fit, so fit it first")
         self.path, self._jobs, source = Path(path), task.jobs, task.source
-        self._settings = {"source": storage.digest(source.identity())} | {
+        self._settings = {"source": storage.digest(source)} | {
             key: value if type(value) in snapshots.SCALARS else storage.digest(value)
             for key, value in settings.items()
         }
         # The source's tables are not worth saving, and the user's functions cannot be saved.
         self._supplied = dict(snapshots.parts_of("source", source, depth=2), stop=task.budget.stop)
         for key, value in settings.items():
-            parts = snapshots.parts_of(key, value, depth=5)
+            parts = snapshots.parts_of(key, value, depth=DEEPEST_OPTION)
             self._supplied |= {name: part for name, part in parts if not snapshots.is_data(part)}
         self._started = self._due = monotonic()
 

@@ -45,19 +45,25 @@ def restore(nodes: Sequence[Node], buffers: Sequence[Any], supplied: Mapping[str
     return _Reader(nodes, buffers, supplied).read([0])
 
 
-def parts_of(name: str, value: Any, depth: int) -> Iterator[tuple[str, Any]]:
+def parts_of(
+    name: str, value: Any, depth: int, opened: set[int] | None = None
+) -> Iterator[tuple[str, Any]]:
     """`value` and what it holds, each under a dotted name. Caches are left out."""
     if type(value) in SCALARS:
         return
     yield name, value
+    opened = set() if opened is None else opened
+    if not depth or id(value) in opened:
+        return
+    opened.add(id(value))
     children: Mapping[Any, Any] = {}
     if type(value) in (list, tuple):
         children = dict(enumerate(value))
     elif _is_ours(type(value)):
         children = getattr(value, "__dict__", {})
-    for key, child in children.items() if depth else ():
+    for key, child in children.items():
         if not isinstance(getattr(type(value), str(key), None), cached_property):
-            yield from parts_of(f"{name}.{key}", child, depth - 1)
+            yield from parts_of(f"{name}.{key}", child, depth - 1, opened)
 
 
 def is_data(value: Any) -> bool:

@@ -121,6 +121,10 @@ class FiniteClass(ABC):
     def policy(self, interface: Interface, member: Member) -> WindowPolicy:
         """The member's greedy policy. A tie goes to the first action."""
 
+    def identity(self) -> list[Any]:
+        """What tells it from any other class. A checkpoint keeps its digest."""
+        return [self.window, self.sizes, self.product]
+
     def check_fits(self, name: str, interface: Interface, horizon: int | None) -> None:
         if horizon != self.horizon:
             raise InputError(
@@ -178,6 +182,9 @@ class _Tables(FiniteClass):
             weights[own], listed[own] = table[..., position], 1
         return WindowPolicy(interface, shared, shared.backed_off(weights, listed))
 
+    def identity(self) -> list[Any]:
+        return [*super().identity(), *self._tables, *map(_keys, self._windows)]
+
     def check_fits(self, name: str, interface: Interface, horizon: int | None) -> None:
         super().check_fits(name, interface, horizon)
         if interface.readings:
@@ -205,6 +212,9 @@ class _Callables(FiniteClass):
         if not all(callable(function) for own in functions for function in own):
             raise InputError("give a list of callables for each level")
         self._functions = functions
+
+    def identity(self) -> list[Any]:
+        return [*super().identity(), *self._functions]
 
     def values(self, level: int, windows: Windows, which: slice = slice(None)) -> Floats:
         windows.rewards[:] = 0  # A window of this paper holds no rewards.

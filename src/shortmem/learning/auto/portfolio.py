@@ -69,7 +69,11 @@ class Portfolio(Learner):
 
     @property
     def at_rest(self) -> bool:
-        return self._interlude is None
+        return self._interlude is None or self.task.budget.spent
+
+    def __getstate__(self) -> dict[str, Any]:
+        """An interlude that the budget's end cut off is never taken up again."""
+        return vars(self) | {"_interlude": None}
 
     def advance(self, budget: Budget) -> None:
         """Let a learner take its turn, or go on with the duels and surveys between turns."""
