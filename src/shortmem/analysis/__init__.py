@@ -5,7 +5,8 @@ from importlib.util import find_spec
 from typing import Any
 
 from shortmem.analysis.chain import JointChain, joint_chain
-from shortmem.analysis.values import Value, exact_value, rollout_value, value_of
+from shortmem.analysis.values import exact_value, rollout_value, value_of
+from shortmem.value import Value
 
 __all__ = ["JointChain", "Value", "exact_value", "joint_chain", "rollout_value", "value_of"]
 

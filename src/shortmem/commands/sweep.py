@@ -12,9 +12,11 @@ from dataclasses import dataclass
 from importlib import import_module
 from math import hypot
 from pathlib import Path
-from statistics import fmean, stdev
+from statistics import fmean
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 import shortmem
 from shortmem import specs, storage
@@ -25,6 +27,7 @@ from shortmem.formats.logs import is_log
 from shortmem.formats.logs.cells import guarded
 from shortmem.formats.sweep_spec import Run, read_sweep
 from shortmem.reporting.sweep_plot import plot_sweep
+from shortmem.value import Value
 
 if TYPE_CHECKING:
     from shortmem.commands.running import Progress
@@ -169,17 +172,15 @@ def _summarise(rows: list[Row], keys: list[str]) -> list[Row]:
 
 def _over_seeds(rows: list[Row]) -> Row:
     """The mean, with Student's interval. A single seed keeps its own."""
-    from scipy.special import stdtrit
-
-    values, count = [row["value"] for row in rows], len(rows)
     mean, low, high = (fmean(row[key] for row in rows) for key in ("value", "low", "high"))
-    if count > 1:
-        radius = float(stdtrit(count - 1, 0.975)) * stdev(values) / count**0.5
+    if len(rows) > 1:
+        spread = Value.of_sample(np.array([row["value"] for row in rows]))
+        radius = spread.high - spread.mean
         if is_log(rows[0]["source"]):  # Every seed reads the same rows, so their noise stays.
             low, high = mean - hypot(radius, mean - low), mean + hypot(radius, high - mean)
         else:
             low, high = mean - radius, mean + radius
-    return {"seeds": count, "value": mean, "interval": (low, high)}
+    return {"seeds": len(rows), "value": mean, "interval": (low, high)}
 
 
 def _write_table(rows: list[Row], path: Path) -> None:

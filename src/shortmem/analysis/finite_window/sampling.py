@@ -11,12 +11,12 @@ import numpy as np
 
 from shortmem.analysis.finite_window.filtering import IMPOSSIBLE, Branches, Filter
 from shortmem.analysis.finite_window.space import checked_window_policy
-from shortmem.analysis.values import Value
 from shortmem.compiled import Floats, Ints
 from shortmem.errors import InputError, TooLargeError
 from shortmem.models import POMDP
 from shortmem.policies import Policy
 from shortmem.steps import Steps
+from shortmem.value import Value
 
 NEGLIGIBLE = 1e-3  # episodes stop when the discount has fallen to this
 MAX_WORK = 2_000_000_000  # episodes × steps × slots of the window × states × actions
