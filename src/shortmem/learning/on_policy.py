@@ -50,7 +50,7 @@ class OnPolicyLearner(Learner):
         size = min(size, BATCH_SIZES[1], batch_size(self.basis))
         batch = budget.collect(self.stream, behaviour, size)
         self.steps += batch.n_steps
-        self.watch(batch, self._unpaid(batch))
+        self.watch(batch, self._unpaid(batch) if self.source.endless else 0.0)
         if batch.indicators is None:
             return batch, self.basis.encode_batch(batch)
         return batch, Features(batch.indicators, None)
@@ -58,7 +58,7 @@ class OnPolicyLearner(Learner):
     def _unpaid(self, batch: Steps) -> float:
         """What a restart cut off the returns, if the last step's pay had gone on."""
         last = np.flatnonzero(batch.kinds == TRUNCATED)
-        if not (self.source.endless and len(last)):
+        if not len(last):
             return 0.0
         weight = self.source.discount ** (int(batch.ages[last[0]]) + 1) * self.source.lookahead
         return weight * float(batch.rewards[last].sum()) / len(last)

@@ -112,13 +112,15 @@ def evaluate_in_table(
 
     influence = occupancy @ averaging
     expected = values[cells[now[example] * width + choice]]
-    surprises = paid[move] + discount * (onward @ values) - expected
+    targets = paid[move] + discount * (onward @ values)
+    surprises = targets - expected
     noise = steps.rewards[rows] - paid[moves]
+    scatter = np.bincount(moves, noise**2)[move]
     pull, error = (np.bincount(move, x, len(paid)) for x in (influence, influence * surprises))
     step_errors = error[moves] + pull[moves] * noise
 
     # Each cell is granted one more step, as variable as its action is anywhere.
-    squares = repeats[move] * surprises**2 + np.bincount(moves, noise**2)[move]
+    squares = repeats[move] * surprises**2 + scatter
     sums, totals = (
         np.bincount(taken[example], each, n_actions) for each in (squares, repeats[move])
     )
@@ -129,8 +131,7 @@ def evaluate_in_table(
     estimate = goal.estimate(starts, step_errors, unseen, float(occupancy[size]))
     if contexts.mixed is not None and policy is not None:
         # Whoever borrows such a cell may be off by about as much as its own steps vary.
-        targets = paid[move] + discount * (onward @ values)
-        moments = averaging @ (repeats[move] * targets**2 + np.bincount(moves, noise**2)[move])
+        moments = averaging @ (repeats[move] * targets**2 + scatter)
         doubts = occupancy * np.sqrt((moments - values**2).clip(0))
         estimate = replace(estimate, bias=float(doubts[:size] @ contexts.mixed.repeat(width)))
     return goal.with_rare_events(estimate, variances[0]) if returns else estimate
